@@ -1,0 +1,131 @@
+// A graph is a flat array of nodes in execution order. Each node gives one value: a matrix of floats whose width is
+// fixed and whose number of rows is symbolic, so that one graph serves every batch.
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "graph/weight.h"
+
+// A node's place in its graph, counted from 1.
+typedef int Value;
+enum { NO_VALUE = 0, MAX_INPUTS = 3, MAX_WIDTH = 1 << 24 };
+
+typedef enum {
+    ROWS_ONE,    // A constant, repeated for every row that it meets.
+    ROWS_TOKENS, // A row for each token of the step.
+    ROWS_WANTED, // A row for each token whose output was asked for.
+} Rows;
+
+typedef enum {
+    OP_CONSTANT, // ()                 `weight`, a vector
+    OP_LOOKUP,   // ()                 the row of `lookup.table` for each token or position
+    OP_MATMUL,   // (x, residual?)     x · weightᵀ + bias
+    OP_NORM,     // (x, gain?, bias?)  gain and bias are constants, `norm.span` wide or as wide as x
+    OP_ROPE,     // (x)                rotates each head by its token's position
+    OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
+    OP_ATTEND,   // (queries, store)   causal attention
+    OP_ADD,      // (a, b)
+    OP_MULTIPLY, // (a, b)
+    OP_SCALE,    // (x)                x × `factor`
+    OP_ACTIVATE, // (x)
+    OP_SLICE,    // (x)                some of its columns
+    OP_WANTED,   // (x)                the rows that were asked for
+    OP_QUANTISE, // (x)                the same value, in the form that quantised weights multiply; added by a pass
+    OP_COUNT,
+} Op;
+
+typedef enum { ACTIVATION_NONE, ACTIVATION_SILU, ACTIVATION_GELU, ACTIVATION_GELU_TANH, ACTIVATION_RELU } Activation;
+
+typedef struct {
+    const Weight *table;
+    bool by_position;
+} Lookup;
+
+typedef struct {
+    const Weight *weight, *bias; // The bias may be NULL.
+} Projection;
+
+enum { MAX_PROJECTIONS = 4 };
+
+// A model gives one projection. Passes merge several, whose outputs then lie side by side, and fuse the rest.
+typedef struct {
+    Projection projections[MAX_PROJECTIONS];
+    int count;
+    Activation activation;
+    bool gated; // The result is activation(first projection) × second projection.
+} Matmul;
+
+typedef struct {
+    int span; // Each stretch of this many columns is normalised alone.
+    float epsilon;
+    bool centred; // Layer norm subtracts the mean; RMS norm does not.
+} Norm;
+
+typedef struct {
+    int head_size;
+    int pair_count;           // Columns past 2 × pair_count in a head are left alone.
+    bool neighbours;          // Pair i is columns (2i, 2i + 1), or else (i, i + pair_count).
+    const float *frequencies; // Radians a position, one for each pair. Layers that share the array share the work.
+    float magnitude;          // Multiplies sine and cosine.
+} Rope;
+
+typedef struct {
+    int head_count; // Of keys and values.
+    int window;     // A token sees this many positions, its own included; 0 for all.
+    int index;      // Among the graph's stores; graph_add sets it.
+} Store;
+
+typedef struct {
+    int head_count;
+    float scale; // Multiplies the scores.
+} Attend;
+
+typedef struct {
+    int first, count;
+} Slice;
+
+typedef struct {
+    Op op;
+    Value inputs[MAX_INPUTS];
+    union {
+        const Weight *weight;
+        Lookup lookup;
+        Matmul matmul;
+        Norm norm;
+        Rope rope;
+        Store store;
+        Attend attend;
+        float factor;
+        Activation activation;
+        Slice slice;
+    };
+    bool quantised; // The result is kept only as OP_QUANTISE would give it; set by a pass.
+    // graph_add works these out.
+    Rows rows;
+    int width;
+} Node;
+
+// A zeroed Graph is empty. What its nodes point to must outlive it and every graph made from it.
+typedef struct {
+    Buffer nodes;
+    int store_count;
+    Value output; // Has ROWS_WANTED.
+} Graph;
+
+// Checks the node against its op's rule and appends it. After any failure it does nothing and returns NO_VALUE.
+Value graph_add(Graph *graph, Node node, Error *error);
+void graph_free(Graph *graph);
+
+static inline int graph_size(const Graph *graph) {
+    return (int)BUFFER_COUNT(&graph->nodes, Node);
+}
+
+// Valid until the next graph_add.
+static inline const Node *graph_node(const Graph *graph, Value value) {
+    return &BUFFER_ITEMS(&graph->nodes, Node)[value - 1];
+}
+
+const char *op_name(Op op);
+
+// Appends a line for each node.
+void graph_dump(const Graph *graph, Buffer *out);

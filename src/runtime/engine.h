@@ -1,0 +1,58 @@
+// A graph made ready to run: its backend, its cache, and steps over any number of sequences.
+// Calls on one engine and its sequences may come from any thread; they take turns.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "backend/limits.h"
+#include "graph/graph.h"
+
+typedef struct Engine Engine;
+typedef struct Sequence Sequence;
+
+typedef struct {
+    const char *backend; // "cpu" (also for NULL), "cpu:avx2" and the like, or "reference"
+    int threads;         // 0 for as many as this process can keep busy
+    int context;         // The most tokens in one sequence.
+} EngineOptions;
+
+// Reads the weights. What the graph points to must outlive the engine.
+Engine *engine_open(const Graph *graph, const EngineOptions *options, Error *error);
+void engine_close(Engine *engine);
+
+const char *engine_backend_name(const Engine *engine); // Such as "cpu:avx2".
+int engine_thread_count(const Engine *engine);
+
+// Takes a second or two, on the engine's threads.
+bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error);
+
+// What one more token of a sequence adds to the cache.
+size_t cache_bytes_per_token(const Graph *graph);
+
+// Sequences are closed before their engine.
+Sequence *sequence_open(Engine *engine, Error *error);
+Sequence *sequence_fork(Sequence *sequence, Error *error); // Shares the committed tokens' pages.
+void sequence_close(Sequence *sequence);
+
+// The committed tokens. The pointer is valid until the sequence next changes.
+int sequence_length(const Sequence *sequence);
+const int32_t *sequence_tokens(const Sequence *sequence);
+
+typedef struct {
+    Sequence *sequence; // In one feed of a step at most.
+    const int32_t *tokens;
+    int count;
+    int wanted;    // Logits are given for this many of the last tokens.
+    float *logits; // [wanted][vocabulary]
+} Feed;
+
+// Runs each feed's tokens, however many, after its sequence's committed ones, and leaves them pending. It refuses ids
+// outside the vocabulary, sequences past the context and logits that are not finite, and fails soon after `cancel`
+// (which may be NULL) is set. After a failure nothing is pending.
+bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error);
+
+// Keeps the first `count` pending tokens and drops the others.
+bool sequence_commit(Sequence *sequence, int count, Error *error);
+
+// Drops everything after the latest position, at or before `position`, from which the cache can resume, and returns it.
+int sequence_rewind(Sequence *sequence, int position);
