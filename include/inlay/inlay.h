@@ -1,0 +1,98 @@
+// Inlay runs language models. docs/library.md lists the keys of every JSON object named here.
+//
+// Errors     A function that fails returns NULL or -1, and inlay_last_error() says why. NULL arguments are errors unless
+//            noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
+// Ownership  Arguments are only borrowed. A result that is neither const nor a handle goes to inlay_free(). Handles may
+//            be closed in any order: each keeps what it needs alive. Closing or freeing NULL does nothing.
+// Threads    A model may be used from many threads at once; a session, with its reply, from one at a time.
+// Text       Strings are UTF-8 and end in a NUL. Text that may hold NULs has a length in bytes as well.
+#ifndef INLAY_INLAY_H
+#define INLAY_INLAY_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct inlay_model inlay_model;
+typedef struct inlay_session inlay_session;
+typedef struct inlay_reply inlay_reply;
+
+const char *inlay_version(void);
+const char *inlay_last_error(void); // This thread's; valid until its next failure.
+void inlay_free(void *result);
+
+// Models
+
+// Opens a GGUF file or a safetensors folder. Its tokenizer, template and weights are read when first needed.
+// `options` is NULL or JSON, such as {"threads": 4, "backend": "cpu", "context": 4096, "preload": true}.
+inlay_model *inlay_model_open(const char *path, const char *options);
+void inlay_model_close(inlay_model *model);
+
+// JSON: architecture, sizes, tensor types and the memory needed. It reads no weights.
+char *inlay_model_describe(inlay_model *model);
+
+// JSON: what this machine does at best on the model's threads. It takes a second or two.
+char *inlay_model_measure(inlay_model *model);
+
+// Text
+
+// As Hugging Face's `encode`. `options` is NULL or JSON: {"add_special_tokens": true, "parse_special_tokens": true}.
+int32_t *inlay_tokenize(inlay_model *model, const char *text, uint64_t length, const char *options, int32_t *count);
+
+// The tokens' bytes, control tokens included, which may stop inside a character. `length` may be NULL.
+char *inlay_detokenize(inlay_model *model, const int32_t *tokens, int32_t count, uint64_t *length);
+
+// The prompt that the model's chat template makes of a request (see inlay_reply_open). `length` may be NULL.
+char *inlay_render(inlay_model *model, const char *request, uint64_t *length);
+
+// Sessions: a sequence of tokens and its cache
+
+inlay_session *inlay_session_open(inlay_model *model);
+inlay_session *inlay_session_fork(inlay_session *session); // Shares the committed tokens' memory.
+void inlay_session_close(inlay_session *session);
+int32_t inlay_session_length(inlay_session *session); // In committed tokens.
+
+typedef struct inlay_span {
+    inlay_session *session;
+    const int32_t *tokens;
+    float *logits;  // Receives [wanted][vocabulary]. May be NULL if none are wanted.
+    int32_t count;  // Of tokens.
+    int32_t wanted; // Logits are given for this many of the last tokens.
+} inlay_span;
+
+// Runs each span after its session's committed tokens and leaves it pending, in place of what was pending. The sessions
+// are distinct and of one model. A token's logits are the same bits however steps are cut and filled. Returns 0.
+int32_t inlay_step(const inlay_span *spans, int32_t count);
+
+// Keeps the first `count` pending tokens and drops the others. Returns 0.
+int32_t inlay_session_commit(inlay_session *session, int32_t count);
+
+// Goes back to the latest position, at or before `position`, from which the model can resume, and returns it.
+int32_t inlay_session_rewind(inlay_session *session, int32_t position);
+
+// Replies
+
+// Starts answering an OpenAI-style request, {"messages": [{"role": "user", "content": "Hi"}], "temperature": 0}, or
+// continuing a raw {"prompt": "Once"}. Pass the whole conversation each time: the session reuses what it has seen.
+// Until the reply ends or is closed, nothing else may change the session.
+inlay_reply *inlay_reply_open(inlay_session *session, const char *request);
+void inlay_reply_close(inlay_reply *reply);
+
+// Computes the next piece of valid UTF-8 and returns its length, or 0 once the reply has ended. The piece is valid
+// until the next call.
+int32_t inlay_reply_next(inlay_reply *reply, const char **piece);
+
+// Makes the reply end soon, even inside its prompt. Safe from any thread and from a signal handler.
+void inlay_reply_cancel(inlay_reply *reply);
+
+// JSON: "finish_reason" ("stop", "length", "cancelled", "error", or null so far), token counts, the seed and timings.
+char *inlay_reply_summary(inlay_reply *reply);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
