@@ -1,0 +1,22 @@
+// A model's graph, recorded from its files, and the facts about it.
+#pragma once
+
+#include "files/source.h"
+#include "graph/graph.h"
+
+typedef struct {
+    Graph graph;              // Plain nodes, before any pass. Its output is the logits.
+    Arena arena;              // Holds what the nodes point to, but for the weights' bytes, which lie in the Source.
+    const char *architecture; // GGUF's name for it.
+    int layer_count, width;
+    int vocabulary_size; // The width of the logits.
+    int trained_context; // The longest sequence that the model was made for.
+    int context;         // The longest that this graph serves: give it to engine_open.
+    int64_t parameter_count;
+} Model;
+
+// `context` is the configured one, or 0 for the trained one; more than that is refused. It reads no matrices, but
+// checks every tensor's presence, shape and type, and that none is left over. The source must outlive the model. After
+// a failure there is nothing to free.
+bool model_record(Model *model, const Source *source, int context, Error *error);
+void model_free(Model *model);
