@@ -9,6 +9,7 @@
 // A node's place in its graph, counted from 1.
 typedef int Value;
 enum { NO_VALUE = 0, MAX_INPUTS = 3, MAX_WIDTH = 1 << 24 };
+enum { QUANTISED_GROUP = 32 }; // Quantised values have a scale for this many columns.
 
 typedef enum {
     ROWS_ONE,    // A constant, repeated for every row that it meets.
@@ -21,7 +22,8 @@ typedef enum {
     OP_LOOKUP,   // ()                 the row of `lookup.table` for each token or position
     OP_MATMUL,   // (x, residual?)     x · weightᵀ + bias
     OP_NORM,     // (x, gain?, bias?)  gain and bias are constants, `norm.span` wide or as wide as x
-    OP_ROPE,     // (x)                rotates each head by its token's position
+    OP_ROPE,     // (x, angles?)       rotates each head by its token's position; a pass adds the angles
+    OP_ANGLES,   // ()                 for each rotated column of a head, its cosine; then for each, its signed sine
     OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
     OP_ATTEND,   // (queries, store)   causal attention
     OP_ADD,      // (a, b)
@@ -72,7 +74,9 @@ typedef struct {
 typedef struct {
     int head_count; // Of keys and values.
     int window;     // A token sees this many positions, its own included; 0 for all.
-    int index;      // Among the graph's stores; graph_add sets it.
+    // graph_add works these out.
+    int index; // Among the graph's stores.
+    int key_size, value_size;
 } Store;
 
 typedef struct {
@@ -92,7 +96,7 @@ typedef struct {
         Lookup lookup;
         Matmul matmul;
         Norm norm;
-        Rope rope;
+        Rope rope; // Also for OP_ANGLES.
         Store store;
         Attend attend;
         float factor;
@@ -125,7 +129,9 @@ static inline const Node *graph_node(const Graph *graph, Value value) {
     return &BUFFER_ITEMS(&graph->nodes, Node)[value - 1];
 }
 
-const char *op_name(Op op);
+static inline const Node *graph_input(const Graph *graph, const Node *node, int index) {
+    return graph_node(graph, node->inputs[index]);
+}
 
 // Appends a line for each node.
 void graph_dump(const Graph *graph, Buffer *out);

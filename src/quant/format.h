@@ -56,4 +56,5 @@ static inline size_t format_bytes(const Format *format, size_t count) {
     return count / format->block_length * format->block_bytes;
 }
 
+// A float type may be widened in place, from the start of `out`.
 void format_to_floats(const Format *format, const void *stored, size_t count, float *out);

@@ -1,0 +1,206 @@
+#include "backend/reference/ops.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "graph/scalar.h"
+#include "tensor/half.h"
+
+// One row of one node.
+typedef struct {
+    const Evaluation *evaluation;
+    const Node *node;
+    Place place;
+    const float *in[MAX_INPUTS];
+    float *out;
+} Row;
+
+static const Node *input_node(const Row *row, int index) {
+    return graph_input(row->evaluation->graph, row->node, index);
+}
+
+static Row row_of(const Evaluation *evaluation, Value value, int index) {
+    const Node *node = graph_node(evaluation->graph, value);
+    Row row = {evaluation, node, evaluation->step->places[node->rows][index],
+               .out = evaluation->values[value] + (size_t)index * node->width};
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        if (!node->inputs[i])
+            continue;
+        const Node *input = input_node(&row, i);
+        size_t input_row = input->rows == ROWS_ONE ? 0 : input->rows == ROWS_TOKENS ? row.place.token_row : index;
+        row.in[i] = evaluation->values[node->inputs[i]] + input_row * input->width;
+    }
+    return row;
+}
+
+static double dot(const float *a, const float *b, int count) {
+    double sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += (double)a[i] * b[i];
+    return sum;
+}
+
+// Gives one output column to every row, so that each row of weights is unpacked once.
+static void matmul_column(const Evaluation *evaluation, Value value, int column, const float *weights, float bias,
+                          bool is_gated_part) {
+    const Node *node = graph_node(evaluation->graph, value);
+    for (int index = 0; index < evaluation->step->row_counts[node->rows]; index++) {
+        Row row = row_of(evaluation, value, index);
+        float sum = (float)(dot(row.in[0], weights, input_node(&row, 0)->width) + bias);
+        row.out[column] = is_gated_part ? row.out[column] * sum : scalar_activate(node->matmul.activation, sum);
+        if (row.in[1] && is_gated_part == node->matmul.gated)
+            row.out[column] += row.in[1][column];
+    }
+}
+
+static bool matmul(const Evaluation *evaluation, Value value) {
+    const Matmul *matmul = &graph_node(evaluation->graph, value)->matmul;
+    for (int p = 0, first = 0; p < matmul->count; p++) {
+        const Weight *weight = matmul->projections[p].weight, *bias = matmul->projections[p].bias;
+        float *biases = calloc((size_t)weight->rows + weight->columns, sizeof(float));
+        if (!biases)
+            return false;
+        float *weights = biases + weight->rows;
+        if (bias)
+            weight_row_to_floats(bias, 0, biases);
+        for (int i = 0; i < weight->rows; i++) {
+            weight_row_to_floats(weight, i, weights);
+            matmul_column(evaluation, value, first + i, weights, biases[i], matmul->gated && p == 1);
+        }
+        first += matmul->gated ? 0 : weight->rows;
+        free(biases);
+    }
+    return true;
+}
+
+static void norm(const Row *row) {
+    const Norm *norm = &row->node->norm;
+    for (int first = 0; first < row->node->width; first += norm->span) {
+        const float *x = row->in[0] + first;
+        double mean = 0, variance = 0;
+        for (int i = 0; norm->centred && i < norm->span; i++)
+            mean += (double)x[i] / norm->span;
+        for (int i = 0; i < norm->span; i++)
+            variance += (x[i] - mean) * (x[i] - mean) / norm->span;
+        for (int i = 0; i < norm->span; i++) {
+            double gain = row->in[1] ? row->in[1][(first + i) % input_node(row, 1)->width] : 1;
+            double bias = row->in[2] ? row->in[2][(first + i) % input_node(row, 2)->width] : 0;
+            row->out[first + i] = (float)((x[i] - mean) / sqrt(variance + norm->epsilon) * gain + bias);
+        }
+    }
+}
+
+static void rope(const Row *row) {
+    const Rope *rope = &row->node->rope;
+    memcpy(row->out, row->in[0], row->node->width * sizeof(float));
+    for (int head = 0; head < row->node->width; head += rope->head_size) {
+        for (int pair = 0; pair < rope->pair_count; pair++) {
+            int a = head + (rope->neighbours ? 2 * pair : pair), b = a + (rope->neighbours ? 1 : rope->pair_count);
+            double angle = (float)row->place.position * rope->frequencies[pair];
+            row->out[a] = (float)((row->in[0][a] * cos(angle) - row->in[0][b] * sin(angle)) * rope->magnitude);
+            row->out[b] = (float)((row->in[0][b] * cos(angle) + row->in[0][a] * sin(angle)) * rope->magnitude);
+        }
+    }
+}
+
+static uint16_t *key_at(const Row *row, const Store *store, int head, int position, int column) {
+    uint16_t *keys = store_keys(row->evaluation->step->cache, store, place_page(row->place, position), head);
+    return keys + (size_t)column * PAGE_TOKENS + position % PAGE_TOKENS;
+}
+
+static uint16_t *value_at(const Row *row, const Store *store, int head, int position, int column) {
+    uint16_t *values = store_values(row->evaluation->step->cache, store, place_page(row->place, position), head);
+    return values + (size_t)(position % PAGE_TOKENS) * store_value_stride(store) + column;
+}
+
+static void store(const Row *row) {
+    const Store *store = &row->node->store;
+    int position = row->place.position;
+    for (int head = 0; head < store->head_count; head++) {
+        for (int i = 0; i < store->key_size; i++)
+            *key_at(row, store, head, position, i) = f16_from_float(row->in[0][head * store->key_size + i]);
+        for (int i = 0; i < store->value_size; i++)
+            *value_at(row, store, head, position, i) = f16_from_float(row->in[1][head * store->value_size + i]);
+    }
+}
+
+static void attend_head(const Row *row, const Store *store, int head, double *scores) {
+    int stored_head = head / (row->node->attend.head_count / store->head_count);
+    int last = row->place.position, first = store_first_visible(store, last);
+    double largest = -INFINITY, total = 0;
+    for (int p = first; p <= last; p++) {
+        scores[p] = 0;
+        for (int i = 0; i < store->key_size; i++)
+            scores[p] +=
+                (double)row->in[0][head * store->key_size + i] * f16_to_float(*key_at(row, store, stored_head, p, i));
+        scores[p] *= row->node->attend.scale;
+        largest = fmax(largest, scores[p]);
+    }
+    for (int p = first; p <= last; p++) {
+        scores[p] = exp(scores[p] - largest);
+        total += scores[p];
+    }
+    for (int i = 0; i < store->value_size; i++) {
+        double sum = 0;
+        for (int p = first; p <= last; p++)
+            sum += scores[p] * f16_to_float(*value_at(row, store, stored_head, p, i));
+        row->out[head * store->value_size + i] = (float)(sum / total);
+    }
+}
+
+static bool attend(const Row *row) {
+    double *scores = calloc(row->place.position + 1, sizeof *scores);
+    if (!scores)
+        return false;
+    for (int head = 0; head < row->node->attend.head_count; head++)
+        attend_head(row, &input_node(row, 1)->store, head, scores);
+    free(scores);
+    return true;
+}
+
+static bool evaluate_row(const Row *row) {
+    const Node *node = row->node;
+    switch (node->op) {
+    case OP_CONSTANT:
+        weight_row_to_floats(node->weight, 0, row->out);
+        break;
+    case OP_LOOKUP:
+        weight_row_to_floats(node->lookup.table,
+                             node->lookup.by_position ? row->place.position : place_token(row->place), row->out);
+        break;
+    case OP_NORM:
+        norm(row);
+        break;
+    case OP_ROPE:
+        rope(row);
+        break;
+    case OP_STORE:
+        store(row);
+        break;
+    case OP_ATTEND:
+        return attend(row);
+    case OP_SLICE:
+    case OP_WANTED:
+    case OP_QUANTISE:
+        memcpy(row->out, row->in[0] + (node->op == OP_SLICE ? node->slice.first : 0), node->width * sizeof(float));
+        break;
+    case OP_ANGLES: // This backend's RoPE works out its own.
+        break;
+    default:
+        for (int i = 0; i < node->width; i++)
+            row->out[i] = scalar_apply(node, row->in[0][i], row->in[1] ? row->in[1][i] : 0);
+    }
+    return true;
+}
+
+bool reference_evaluate(const Evaluation *evaluation, Value value) {
+    const Node *node = graph_node(evaluation->graph, value);
+    if (node->op == OP_MATMUL)
+        return matmul(evaluation, value);
+    for (int index = 0; index < evaluation->step->row_counts[node->rows]; index++) {
+        Row row = row_of(evaluation, value, index);
+        if (!evaluate_row(&row))
+            return false;
+    }
+    return true;
+}

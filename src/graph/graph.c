@@ -1,0 +1,52 @@
+#include "graph/graph.h"
+
+#include "graph/ops.h"
+
+static bool check_inputs(const Graph *graph, Node *node, Error *error) {
+    const OpRule *rule = op_rule(node->op);
+    node->rows = ROWS_ONE;
+    for (int i = 0; i < MAX_INPUTS; i++) {
+        Value value = node->inputs[i];
+        if (value == NO_VALUE && i >= rule->required_inputs)
+            continue;
+        if (value < 1 || value > graph_size(graph) || i >= rule->allowed_inputs)
+            return fail(error, "input %d is not valid", i);
+        const Node *input = graph_node(graph, value);
+        if (input->op == OP_STORE && (node->op != OP_ATTEND || i != 1))
+            return fail(error, "input %d is a store", i);
+        if (input->op == OP_STORE || input->rows == ROWS_ONE)
+            continue;
+        if (node->rows != ROWS_ONE && node->rows != input->rows)
+            return fail(error, "its inputs have different rows");
+        node->rows = input->rows;
+    }
+    node->width = node->inputs[0] ? graph_input(graph, node, 0)->width : 0;
+    return true;
+}
+
+static bool check_node(const Graph *graph, Node *node, Error *error) {
+    const OpRule *rule = op_rule(node->op);
+    if (!check_inputs(graph, node, error) || (rule->shape && !rule->shape(graph, node, error)))
+        return false;
+    return (node->width > 0 && node->width <= MAX_WIDTH) || fail(error, "the width is outside 1 to %d", MAX_WIDTH);
+}
+
+Value graph_add(Graph *graph, Node node, Error *error) {
+    if (failed(error))
+        return NO_VALUE;
+    if (!check_node(graph, &node, error)) {
+        error_add_scope(error, "%s", op_rule(node.op)->name);
+        return NO_VALUE;
+    }
+    if (!buffer_append(&graph->nodes, &node, sizeof node)) {
+        fail_memory(error);
+        return NO_VALUE;
+    }
+    graph->store_count += node.op == OP_STORE;
+    return graph_size(graph);
+}
+
+void graph_free(Graph *graph) {
+    buffer_free(&graph->nodes);
+    *graph = (Graph){0};
+}

@@ -1,0 +1,143 @@
+#include "graph/ops.h"
+
+static int input_width(const Graph *graph, const Node *node, int index) {
+    return graph_input(graph, node, index)->width;
+}
+
+static bool expect_width(const char *what, int found, int expected, Error *error) {
+    return found == expected || fail(error, "%s is %d wide, expected %d", what, found, expected);
+}
+
+static bool expect_parts(const char *what, int width, int divisor, Error *error) {
+    return (divisor > 0 && width % divisor == 0) || fail(error, "%s (%d) does not divide %d", what, divisor, width);
+}
+
+static bool constant_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph;
+    node->width = node->weight->columns;
+    return node->weight->rows == 1 || fail(error, "%s is not a vector", node->weight->name);
+}
+
+static bool lookup_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph, (void)error;
+    node->rows = ROWS_TOKENS;
+    node->width = node->lookup.table->columns;
+    return true;
+}
+
+static bool matmul_shape(const Graph *graph, Node *node, Error *error) {
+    const Matmul *matmul = &node->matmul;
+    if (matmul->count < 1 || matmul->count > MAX_PROJECTIONS || (matmul->gated && matmul->count != 2))
+        return fail(error, "%d projections", matmul->count);
+    int64_t width = 0;
+    for (int i = 0; i < matmul->count; i++) {
+        const Weight *weight = matmul->projections[i].weight, *bias = matmul->projections[i].bias;
+        if (!expect_width(weight->name, weight->columns, node->width, error) ||
+            (bias && !expect_width(bias->name, bias->rows * bias->columns, weight->rows, error)))
+            return false;
+        width += weight->rows;
+    }
+    node->width = matmul->gated ? matmul->projections[0].weight->rows : width > MAX_WIDTH ? 0 : (int)width;
+    if (matmul->gated && !expect_width("the gated projection", matmul->projections[1].weight->rows, node->width, error))
+        return false;
+    return !node->inputs[1] || expect_width("the residual", input_width(graph, node, 1), node->width, error);
+}
+
+static bool norm_shape(const Graph *graph, Node *node, Error *error) {
+    for (int i = 1; i <= 2; i++)
+        if (node->inputs[i] && input_width(graph, node, i) != node->width &&
+            !expect_width(i == 1 ? "the gain" : "the bias", input_width(graph, node, i), node->norm.span, error))
+            return false;
+    return expect_parts("the span", node->width, node->norm.span, error);
+}
+
+static bool rope_shape(const Graph *graph, Node *node, Error *error) {
+    const Rope *rope = &node->rope;
+    if (rope->pair_count < 1 || rope->pair_count > rope->head_size / 2)
+        return fail(error, "%d rotated pairs in a head of %d", rope->pair_count, rope->head_size);
+    if (node->inputs[1] && !expect_width("the angles", input_width(graph, node, 1), 4 * rope->pair_count, error))
+        return false;
+    return expect_parts("the head size", node->width, rope->head_size, error);
+}
+
+static bool angles_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph, (void)error;
+    node->rows = ROWS_TOKENS;
+    node->width = 4 * node->rope.pair_count;
+    return true;
+}
+
+static bool store_shape(const Graph *graph, Node *node, Error *error) {
+    Store *store = &node->store;
+    if (node->rows != ROWS_TOKENS || store->window < 0)
+        return fail(error, "needs a row for every token, and a window that is not negative");
+    if (!expect_parts("the key head count", node->width, store->head_count, error) ||
+        !expect_parts("the value head count", input_width(graph, node, 1), store->head_count, error))
+        return false;
+    store->index = graph->store_count;
+    store->key_size = node->width / store->head_count;
+    store->value_size = input_width(graph, node, 1) / store->head_count;
+    return true;
+}
+
+static bool attend_shape(const Graph *graph, Node *node, Error *error) {
+    if (graph_input(graph, node, 1)->op != OP_STORE)
+        return fail(error, "needs a store");
+    const Store *store = &graph_input(graph, node, 1)->store;
+    int heads = node->attend.head_count;
+    if (!expect_parts("the head count", node->width, heads, error) ||
+        !expect_parts("the key head count", heads, store->head_count, error) ||
+        !expect_width("a query", node->width / heads, store->key_size, error))
+        return false;
+    node->width = (int64_t)heads * store->value_size > MAX_WIDTH ? 0 : heads * store->value_size;
+    return true;
+}
+
+static bool binary_shape(const Graph *graph, Node *node, Error *error) {
+    return expect_width("the second operand", input_width(graph, node, 1), node->width, error);
+}
+
+static bool slice_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph;
+    Slice slice = node->slice;
+    if (slice.first < 0 || slice.count > node->width - slice.first)
+        return fail(error, "%d columns from %d do not lie within %d", slice.count, slice.first, node->width);
+    node->width = slice.count;
+    return true;
+}
+
+static bool wanted_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph;
+    if (node->rows != ROWS_TOKENS)
+        return fail(error, "needs a row for every token");
+    node->rows = ROWS_WANTED;
+    return true;
+}
+
+static bool quantise_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph;
+    node->quantised = true;
+    return expect_parts("the group length", node->width, QUANTISED_GROUP, error);
+}
+
+static const OpRule rules[OP_COUNT] = {
+    [OP_CONSTANT] = {"constant", 0, 0, sizeof(const Weight *), false, constant_shape},
+    [OP_LOOKUP] = {"lookup", 0, 0, sizeof(Lookup), false, lookup_shape},
+    [OP_MATMUL] = {"matmul", 1, 2, sizeof(Matmul), false, matmul_shape},
+    [OP_NORM] = {"norm", 1, 3, sizeof(Norm), false, norm_shape},
+    [OP_ROPE] = {"rope", 1, 2, sizeof(Rope), false, rope_shape},
+    [OP_ANGLES] = {"angles", 0, 0, sizeof(Rope), false, angles_shape},
+    [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
+    [OP_ATTEND] = {"attend", 2, 2, sizeof(Attend), false, attend_shape},
+    [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
+    [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
+    [OP_SCALE] = {"scale", 1, 1, sizeof(float), false, NULL},
+    [OP_ACTIVATE] = {"activate", 1, 1, sizeof(Activation), false, NULL},
+    [OP_SLICE] = {"slice", 1, 1, sizeof(Slice), false, slice_shape},
+    [OP_WANTED] = {"wanted", 1, 1, 0, false, wanted_shape},
+    [OP_QUANTISE] = {"quantise", 1, 1, 0, false, quantise_shape},
+};
+
+const OpRule *op_rule(Op op) {
+    return &rules[op];
+}

@@ -1,0 +1,56 @@
+// One run of a graph: a few spans of tokens, each from its own sequence.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "graph/store.h"
+
+enum { MAX_STEP_TOKENS = 512 };
+
+typedef struct {
+    const int32_t *tokens;
+    int position, count;
+    int wanted;            // Of its last tokens.
+    float *output;         // [wanted][the graph's output width]
+    uint8_t *const *pages; // The sequence's, from position 0. Those that the span writes are its own.
+} Span;
+
+// Whose token a row belongs to.
+typedef struct {
+    const Span *span;
+    int position;
+    int token_row; // The token's row among ROWS_TOKENS.
+} Place;
+
+typedef struct {
+    Span spans[MAX_STEP_TOKENS];
+    int span_count;
+    // By kind of rows.
+    Place places[ROWS_WANTED + 1][MAX_STEP_TOKENS];
+    int row_counts[ROWS_WANTED + 1];
+    const CacheLayout *cache;
+    const atomic_bool *cancel; // May be NULL.
+} Step;
+
+// The most wanted rows that a step of this graph may have. It bounds the memory of wide outputs.
+int step_wanted_limit(const Graph *graph);
+
+void step_begin(Step *step, const CacheLayout *cache, const atomic_bool *cancel);
+void step_add(Step *step, Span span);
+
+// False, with an error, once the step is cancelled.
+bool step_continues(const Step *step, Error *error);
+
+static inline int32_t place_token(Place place) {
+    return place.span->tokens[place.position - place.span->position];
+}
+
+static inline uint8_t *place_page(Place place, int position) {
+    return place.span->pages[position / PAGE_TOKENS];
+}
+
+// Where the output of a wanted row goes.
+static inline float *place_output(Place place, int width) {
+    const Span *span = place.span;
+    return span->output + (size_t)(place.position - (span->position + span->count - span->wanted)) * width;
+}

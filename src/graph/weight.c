@@ -1,0 +1,34 @@
+#include "graph/weight.h"
+
+#include <string.h>
+
+size_t weight_bytes(const Weight *weight) {
+    return format_bytes(weight->format, (size_t)weight->rows * weight->columns);
+}
+
+static int stored_row(const Weight *weight, int row) {
+    if (!weight->interleaved)
+        return row;
+    int in_head = row % weight->interleaved;
+    return row - in_head + in_head / 2 + in_head % 2 * (weight->interleaved / 2);
+}
+
+static inline void gather(const uint8_t *from, size_t step, int count, size_t size, uint8_t *to) {
+    for (int i = 0; i < count; i++)
+        memcpy(to + i * size, from + i * step * size, size);
+}
+
+const uint8_t *weight_row(const Weight *weight, int row, void *scratch) {
+    size_t index = stored_row(weight, row);
+    if (!weight->transposed)
+        return weight->data + index * format_bytes(weight->format, weight->columns);
+    if (weight->format->block_bytes == 2)
+        gather(weight->data + index * 2, weight->rows, weight->columns, 2, scratch);
+    else
+        gather(weight->data + index * 4, weight->rows, weight->columns, 4, scratch);
+    return scratch;
+}
+
+void weight_row_to_floats(const Weight *weight, int row, float *out) {
+    format_to_floats(weight->format, weight_row(weight, row, out), weight->columns, out);
+}

@@ -1,0 +1,52 @@
+#include "quant/format.h"
+
+#include "base/sizes.h"
+#include "quant/families.h"
+#include "tensor/half.h"
+
+static const Format f32 = {.id = FORMAT_F32, .name = "F32", .block_length = 1, .block_bytes = 4};
+static const Format f16 = {.id = FORMAT_F16, .name = "F16", .block_length = 1, .block_bytes = 2};
+static const Format bf16 = {.id = FORMAT_BF16, .name = "BF16", .block_length = 1, .block_bytes = 2};
+
+static const Format *const formats[] = {
+    &f32,         &f16,         &bf16,        &format_q4_0, &format_q4_1, &format_q5_0,
+    &format_q5_1, &format_q8_0, &format_q4_k, &format_q5_k, &format_q6_k,
+};
+
+const Format *format_find(uint32_t id) {
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->id == id)
+            return formats[i];
+    return NULL;
+}
+
+static void unpacked_to_floats(const Format *format, const Unpacked *in, int count, float *out) {
+    int zero = format->has_min ? 0 : 1 << (format->code_bits - 1);
+    bool has_factors = format->run_length < format->block_length;
+    for (int run = 0, first = 0; first < count; run++, first += format->run_length) {
+        int block = first / format->block_length;
+        float scale = f16_to_float(in->scales[block]) * (has_factors ? (float)in->scale_factors[run] : 1), min = 0;
+        if (format->has_min)
+            min = f16_to_float(in->mins[block]) * (has_factors ? (float)in->min_factors[run] : 1);
+        for (int i = first; i < first + format->run_length; i++)
+            out[i] = scale * (float)(in->codes[i] - zero) - min;
+    }
+}
+
+void format_to_floats(const Format *format, const void *stored, size_t count, float *out) {
+    const uint8_t *bytes = stored;
+    if (format_is_quantised(format)) {
+        for (size_t done = 0; done < count; done += UNPACKED_LENGTH) {
+            int length = (int)smaller(UNPACKED_LENGTH, (int64_t)(count - done));
+            Unpacked unpacked;
+            format->unpack(bytes + format_bytes(format, done), length / format->block_length, &unpacked);
+            unpacked_to_floats(format, &unpacked, length, out + done);
+        }
+    } else if (format->id == FORMAT_F32) {
+        memmove(out, stored, count * sizeof *out);
+    } else {
+        // Backwards, so that the halves may lie at the start of `out`.
+        for (size_t i = count; i-- > 0;)
+            out[i] = (format->id == FORMAT_F16 ? f16_to_float : bf16_to_float)(read_half(bytes + 2 * i));
+    }
+}

@@ -1,0 +1,162 @@
+#include <limits.h>
+#include <stdlib.h>
+
+#include "runtime/engine_state.h"
+#include "tensor/half.h"
+
+// The graph's tables bound both ids and positions.
+static void find_limits(Engine *engine, const Graph *graph) {
+    engine->token_limit = INT_MAX;
+    for (Value value = 1; value <= graph_size(graph); value++) {
+        const Node *node = graph_node(graph, value);
+        if (node->op != OP_LOOKUP)
+            continue;
+        int *limit = node->lookup.by_position ? &engine->context : &engine->token_limit;
+        *limit = (int)smaller(*limit, node->lookup.table->rows);
+    }
+    engine->output_width = graph_node(graph, graph->output)->width;
+    engine->wanted_limit = step_wanted_limit(graph);
+}
+
+Engine *engine_open(const Graph *graph, const EngineOptions *options, Error *error) {
+    Engine *engine = calloc(1, sizeof *engine);
+    if (!engine) {
+        fail_memory(error);
+        return NULL;
+    }
+    pthread_mutex_init(&engine->lock, NULL);
+    engine->context = options->context;
+    find_limits(engine, graph);
+    if (cache_open(&engine->cache, graph, error))
+        engine->backend = backend_open(options->backend, graph, options->threads, error);
+    if (engine->backend)
+        return engine;
+    engine_close(engine);
+    return NULL;
+}
+
+void engine_close(Engine *engine) {
+    if (!engine)
+        return;
+    if (engine->backend)
+        engine->backend->close(engine->backend);
+    cache_close(&engine->cache);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+const char *engine_backend_name(const Engine *engine) {
+    return engine->backend->name;
+}
+
+int engine_thread_count(const Engine *engine) {
+    return engine->backend->thread_count;
+}
+
+bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error) {
+    if (!engine->backend->measure)
+        return fail(error, "the %s backend does not measure the machine", engine->backend->name);
+    pthread_mutex_lock(&engine->lock);
+    bool measured = engine->backend->measure(engine->backend, limits, error);
+    pthread_mutex_unlock(&engine->lock);
+    return measured;
+}
+
+size_t cache_bytes_per_token(const Graph *graph) {
+    size_t bytes = 0;
+    for (Value value = 1; value <= graph_size(graph); value++)
+        if (graph_node(graph, value)->op == OP_STORE)
+            bytes += store_page_bytes(&graph_node(graph, value)->store) / PAGE_TOKENS;
+    return bytes;
+}
+
+static bool admit(const Engine *engine, const Feed *feed, Error *error) {
+    Sequence *sequence = feed->sequence;
+    if (sequence->engine != engine || sequence->in_step)
+        return fail(error, "a step's sequences must be distinct, and of one model");
+    if (feed->count < 1 || feed->wanted < 0 || feed->wanted > feed->count)
+        return fail(error, "cannot give logits for %d of %d tokens", feed->wanted, feed->count);
+    if (feed->count > engine->context - sequence->length)
+        return fail(error, "%lld tokens do not fit in the context of %d", (long long)sequence->length + feed->count,
+                    engine->context);
+    for (int i = 0; i < feed->count; i++)
+        if (feed->tokens[i] < 0 || feed->tokens[i] >= engine->token_limit)
+            return fail(error, "token %d is outside the vocabulary of %d", feed->tokens[i], engine->token_limit);
+    sequence->in_step = true;
+    return sequence_add_pending(sequence, feed->tokens, feed->count, error);
+}
+
+static bool all_finite(const float *values, size_t count) {
+    uint32_t carries = 0; // Only an exponent of all ones carries into the sign.
+    for (size_t i = 0; i < count; i++)
+        carries |= (float_bits(values[i]) & 0x7f800000) + 0x00800000;
+    return carries >> 31 == 0;
+}
+
+static bool run_step(Engine *engine, Error *error) {
+    Step *step = &engine->step;
+    if (!engine->backend->run(engine->backend, step, error))
+        return false;
+    for (const Span *span = step->spans; span < step->spans + step->span_count; span++)
+        if (!all_finite(span->output, (size_t)span->wanted * engine->output_width))
+            return fail(error, "the model gave logits that are not finite: its weights are damaged, or it overflows");
+    step_begin(step, step->cache, step->cancel);
+    return true;
+}
+
+// As much of the feed, from token `done` on, as a step of `size` tokens still has room for.
+static Span next_span(const Engine *engine, const Feed *feed, int done, int size) {
+    const int *rows = engine->step.row_counts;
+    int unwanted = (int)larger(0, feed->count - feed->wanted - done);
+    int count = (int)smaller(feed->count - done, size - rows[ROWS_TOKENS]);
+    count = (int)smaller(count, (int64_t)unwanted + engine->wanted_limit - rows[ROWS_WANTED]);
+    Span span = {feed->tokens + done, feed->sequence->length + done, count, .wanted = (int)larger(0, count - unwanted)};
+    if (span.wanted)
+        span.output = feed->logits + (size_t)(done + unwanted - (feed->count - feed->wanted)) * engine->output_width;
+    return span;
+}
+
+static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error) {
+    int64_t total = 0;
+    for (int i = 0; i < count; i++)
+        total += feeds[i].count;
+    // Steps of equal size, since a short last one would read all the weights for a few tokens.
+    int size = (int)divide_up(total, divide_up(total, MAX_STEP_TOKENS));
+    for (const Feed *feed = feeds; feed < feeds + count; feed++) {
+        for (int done = 0; done < feed->count;) {
+            Span span = next_span(engine, feed, done, size);
+            PageTable *table = &feed->sequence->table;
+            if (span.count > 0) {
+                if (!cache_reserve(&engine->cache, table, span.position, span.position + span.count, error))
+                    return false;
+                span.pages = page_table_pages(table);
+                step_add(&engine->step, span);
+                done += span.count;
+            }
+            if (done < feed->count && !run_step(engine, error))
+                return false;
+        }
+    }
+    return run_step(engine, error);
+}
+
+bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error) {
+    if (count < 1)
+        return fail(error, "a step needs at least one span");
+    pthread_mutex_lock(&engine->lock);
+    step_begin(&engine->step, &engine->cache.layout, cancel);
+    bool done = true;
+    for (int i = 0; done && i < count; i++)
+        done = admit(engine, &feeds[i], error);
+    done = done && run_feeds(engine, feeds, count, error);
+    for (int i = 0; i < count; i++) {
+        Sequence *sequence = feeds[i].sequence;
+        if (sequence->engine != engine)
+            continue;
+        sequence->in_step = false;
+        if (!done)
+            sequence_truncate(sequence, sequence->length);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return done;
+}

@@ -1,0 +1,29 @@
+// What engine.c and sequence.c share.
+#pragma once
+
+#include <pthread.h>
+
+#include "backend/backend.h"
+#include "runtime/cache.h"
+#include "runtime/engine.h"
+
+struct Engine {
+    pthread_mutex_t lock;
+    Backend *backend;
+    Cache cache;
+    int context, output_width, wanted_limit;
+    int token_limit; // Ids are below this.
+    Step step;
+};
+
+struct Sequence {
+    Engine *engine;
+    Buffer tokens; // The committed ones, then the pending ones.
+    int length;    // Of the committed ones.
+    PageTable table;
+    bool in_step;
+};
+
+// These need the engine's lock.
+bool sequence_add_pending(Sequence *sequence, const int32_t *tokens, int count, Error *error);
+void sequence_truncate(Sequence *sequence, int length);

@@ -1,0 +1,80 @@
+#include <stdlib.h>
+
+#include "runtime/engine_state.h"
+
+Sequence *sequence_open(Engine *engine, Error *error) {
+    Sequence *sequence = calloc(1, sizeof *sequence);
+    if (sequence)
+        sequence->engine = engine;
+    else
+        fail_memory(error);
+    return sequence;
+}
+
+static bool append_tokens(Sequence *sequence, const int32_t *tokens, int count, Error *error) {
+    if (count == 0 || buffer_append(&sequence->tokens, tokens, count * sizeof *tokens))
+        return true;
+    sequence->tokens.failed = false;
+    return fail_memory(error);
+}
+
+Sequence *sequence_fork(Sequence *sequence, Error *error) {
+    Engine *engine = sequence->engine;
+    Sequence *fork = sequence_open(engine, error);
+    if (!fork)
+        return NULL;
+    pthread_mutex_lock(&engine->lock);
+    fork->length = sequence->length;
+    bool copied = append_tokens(fork, sequence_tokens(sequence), fork->length, error) &&
+                  cache_share(&engine->cache, &sequence->table, fork->length, &fork->table, error);
+    pthread_mutex_unlock(&engine->lock);
+    if (copied)
+        return fork;
+    sequence_close(fork);
+    return NULL;
+}
+
+void sequence_close(Sequence *sequence) {
+    if (!sequence)
+        return;
+    sequence_rewind(sequence, 0);
+    buffer_free(&sequence->table.pages);
+    buffer_free(&sequence->tokens);
+    free(sequence);
+}
+
+int sequence_length(const Sequence *sequence) {
+    return sequence->length;
+}
+
+const int32_t *sequence_tokens(const Sequence *sequence) {
+    return BUFFER_ITEMS(&sequence->tokens, int32_t);
+}
+
+bool sequence_add_pending(Sequence *sequence, const int32_t *tokens, int count, Error *error) {
+    sequence_truncate(sequence, sequence->length);
+    return append_tokens(sequence, tokens, count, error);
+}
+
+void sequence_truncate(Sequence *sequence, int length) {
+    sequence->length = length;
+    buffer_truncate(&sequence->tokens, length * sizeof(int32_t));
+    cache_truncate(&sequence->engine->cache, &sequence->table, length);
+}
+
+bool sequence_commit(Sequence *sequence, int count, Error *error) {
+    int pending = (int)BUFFER_COUNT(&sequence->tokens, int32_t) - sequence->length;
+    if (count < 0 || count > pending)
+        return fail(error, "cannot commit %d tokens: %d are pending", count, pending);
+    pthread_mutex_lock(&sequence->engine->lock);
+    sequence_truncate(sequence, sequence->length + count);
+    pthread_mutex_unlock(&sequence->engine->lock);
+    return true;
+}
+
+int sequence_rewind(Sequence *sequence, int position) {
+    pthread_mutex_lock(&sequence->engine->lock);
+    sequence_truncate(sequence, (int)larger(0, smaller(position, sequence->length)));
+    pthread_mutex_unlock(&sequence->engine->lock);
+    return sequence->length;
+}
