@@ -1,6 +1,7 @@
 // Inlay runs language models. docs/library.md lists the keys of every JSON object named here.
 //
-// Errors     A function that fails returns NULL or -1, and inlay_last_error() says why. NULL arguments are errors unless
+// Errors     A function that fails returns NULL or -1, and inlay_last_error() says why. NULL arguments are errors
+// unless
 //            noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
 // Ownership  Arguments are only borrowed. A result that is neither const nor a handle goes to inlay_free(). Handles may
 //            be closed in any order: each keeps what it needs alive. Closing or freeing NULL does nothing.
@@ -45,6 +46,9 @@ int32_t *inlay_tokenize(inlay_model *model, const char *text, uint64_t length, c
 // The tokens' bytes, control tokens included, which may stop inside a character. `length` may be NULL.
 char *inlay_detokenize(inlay_model *model, const int32_t *tokens, int32_t count, uint64_t *length);
 
+// 1 if the model has a chat template, or 0 if it can only continue a raw prompt.
+int32_t inlay_model_can_chat(inlay_model *model);
+
 // The prompt that the model's chat template makes of a request (see inlay_reply_open). `length` may be NULL.
 char *inlay_render(inlay_model *model, const char *request, uint64_t *length);
 
@@ -80,6 +84,9 @@ int32_t inlay_session_rewind(inlay_session *session, int32_t position);
 // Until the reply ends or is closed, nothing else may change the session.
 inlay_reply *inlay_reply_open(inlay_session *session, const char *request);
 void inlay_reply_close(inlay_reply *reply);
+
+// Checks a request's keys and settings, but not its prompt, before there is a model to give it to. Returns 0.
+int32_t inlay_request_check(const char *request);
 
 // Computes the next piece of valid UTF-8 and returns its length, or 0 once the reply has ended. The piece is valid
 // until the next call.

@@ -1,0 +1,100 @@
+// Facts about a model and the machine. Every string in them is one of Inlay's own, so none needs escaping.
+#include <inttypes.h>
+
+#include "runtime/api/handles.h"
+
+static bool is_first_of_type(const Source *source, size_t index) {
+    for (size_t i = index; i-- > 0;)
+        if (strcmp(source->tensors[i].type_name, source->tensors[index].type_name) == 0)
+            return false;
+    return true;
+}
+
+static void describe_type(const Source *source, const char *name, Buffer *out) {
+    size_t tensors = 0, parameters = 0, bytes = 0;
+    for (const Tensor *tensor = source->tensors; tensor < source->tensors + source->tensor_count; tensor++) {
+        if (strcmp(tensor->type_name, name) == 0) {
+            tensors++;
+            parameters += tensor->count;
+            bytes += tensor->bytes;
+        }
+    }
+    buffer_print(out, "\"%s\":{\"tensors\":%zu,\"parameters\":%zu,\"bytes\":%zu}", name, tensors, parameters, bytes);
+}
+
+static void describe_types(const Source *source, Buffer *out) {
+    buffer_print(out, ",\"tensor_types\":{");
+    for (size_t i = 0; i < source->tensor_count; i++) {
+        if (is_first_of_type(source, i)) {
+            buffer_print(out, "%s", i ? "," : "");
+            describe_type(source, source->tensors[i].type_name, out);
+        }
+    }
+    buffer_print(out, "}");
+}
+
+static void describe_memory(const inlay_model *model, Buffer *out) {
+    size_t weights = 0, cache = cache_bytes_per_token(&model->recorded.graph);
+    for (size_t i = 0; i < model->source->tensor_count; i++)
+        weights += model->source->tensors[i].bytes;
+    buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights, cache,
+                 weights + cache * model->recorded.context);
+}
+
+// What a token costs at least. Every matrix is read, but a prompt's tokens skip those that only give logits.
+static void describe_work(const Graph *graph, Buffer *out) {
+    int64_t int8 = 0, bf16 = 0, floats = 0;
+    size_t bytes = 0;
+    for (Value value = 1; value <= graph_size(graph); value++) {
+        const Node *node = graph_node(graph, value);
+        for (int i = 0; node->op == OP_MATMUL && i < node->matmul.count; i++) {
+            const Weight *weight = node->matmul.projections[i].weight;
+            int64_t *operations = format_is_quantised(weight->format) ? &int8
+                                  : weight->format->id == FORMAT_BF16 ? &bf16
+                                                                      : &floats;
+            if (node->rows == ROWS_TOKENS)
+                *operations += 2 * (int64_t)weight->rows * weight->columns;
+            bytes += weight_bytes(weight);
+        }
+    }
+    buffer_print(out,
+                 ",\"per_token\":{\"int8_operations\":%" PRId64 ",\"bf16_operations\":%" PRId64
+                 ",\"float_operations\":%" PRId64 ",\"read_bytes\":%zu}",
+                 int8, bf16, floats, bytes);
+}
+
+char *inlay_model_describe(inlay_model *model) {
+    Error error = {0};
+    if (!model_load(model, PART_CONFIG, &error))
+        return report_null(&error);
+    const Model *facts = &model->recorded;
+    Buffer out = {0};
+    buffer_print(&out,
+                 "{\"architecture\":\"%s\",\"format\":\"%s\",\"parameters\":%" PRId64 ",\"layers\":%d,\"width\":%d,"
+                 "\"vocabulary\":%d,\"trained_context\":%d,\"context\":%d,\"file_bytes\":%zu",
+                 facts->architecture, source_is_gguf(model->source) ? "gguf" : "safetensors", facts->parameter_count,
+                 facts->layer_count, facts->width, facts->vocabulary_size, facts->trained_context, facts->context,
+                 model->source->file_bytes);
+    describe_memory(model, &out);
+    describe_types(model->source, &out);
+    describe_work(&facts->graph, &out);
+    buffer_print(&out, ",\"sampling\":");
+    sampling_describe(&model->config.sampling, &out);
+    if (model->loaded & PART_ENGINE)
+        buffer_print(&out, ",\"backend\":\"%s\",\"threads\":%d", engine_backend_name(model->engine),
+                     engine_thread_count(model->engine));
+    buffer_print(&out, "}");
+    return hand_over(&out, NULL, &error);
+}
+
+char *inlay_model_measure(inlay_model *model) {
+    Error error = {0};
+    MachineLimits limits;
+    if (!model_load(model, PART_ENGINE, &error) || !engine_measure_limits(model->engine, &limits, &error))
+        return report_null(&error);
+    Buffer out = {0};
+    buffer_print(&out,
+                 "{\"int8_operations\":%.0f,\"bf16_operations\":%.0f,\"float_operations\":%.0f,\"read_bytes\":%.0f}",
+                 limits.int8_operations, limits.bf16_operations, limits.float_operations, limits.read_bytes);
+    return hand_over(&out, NULL, &error);
+}

@@ -1,0 +1,56 @@
+// What lies behind the public handles, and what the functions of inlay.h share.
+#pragma once
+
+#include <inlay/inlay.h>
+#include <pthread.h>
+
+#include "models/model.h"
+#include "runtime/engine.h"
+#include "runtime/request.h"
+
+// The parts of a model that are read when first needed.
+enum { PART_GRAPH = 1, PART_TOKENIZER = 2, PART_TEMPLATE = 4, PART_CONFIG = 8, PART_ENGINE = 16, ALL_PARTS = 31 };
+
+struct inlay_model {
+    atomic_int references;
+    json_object *options; // Holds the backend's name.
+    EngineOptions engine_options;
+    Source *source;
+
+    pthread_mutex_t loading;
+    atomic_int loaded; // Parts, each of which never changes once it is here.
+    Model recorded;
+    Tokenizer *tokenizer;
+    ChatTemplate *chat;
+    GenerationConfig config;
+    Engine *engine;
+};
+
+struct inlay_session {
+    int references;
+    inlay_model *model;
+    Sequence *sequence;
+    bool replying;
+};
+
+// Loads these parts, and those that they need. A NULL model fails.
+bool model_load(inlay_model *model, int parts, Error *error);
+
+// Fails if the session is NULL or a reply is using it.
+bool session_check_idle(const inlay_session *session, Error *error);
+
+static inline bool check_given(const void *argument, const char *name, Error *error) {
+    return argument || fail(error, "the %s is NULL", name);
+}
+
+// Both make the error this thread's last, and return what a public function gives on failure.
+void *report_null(const Error *error);
+int32_t report_status(const Error *error);
+
+// Hands the buffer's bytes to the caller, or frees them and reports if the error or the buffer has failed. `length` may
+// be NULL.
+void *hand_over(Buffer *result, uint64_t *length, Error *error);
+
+static inline json_object *parse_request(const char *request, Error *error) {
+    return check_given(request, "request", error) ? json_parse_object(text_of(request), error) : NULL;
+}

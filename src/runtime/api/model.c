@@ -1,0 +1,87 @@
+// Opening a model, and loading each part when it is first needed.
+#include <stdlib.h>
+
+#include "runtime/api/handles.h"
+#include "runtime/keys.h"
+
+static bool load_part(inlay_model *model, int part, Error *error) {
+    switch (part) {
+    case PART_GRAPH:
+        if (!model_record(&model->recorded, model->source, model->engine_options.context, error))
+            return false;
+        model->engine_options.context = model->recorded.context;
+        return true;
+    case PART_TOKENIZER:
+        return (model->tokenizer = tokenizer_open(model->source, error)) != NULL;
+    case PART_TEMPLATE:
+        return chat_template_open(&model->chat, model->source, model->tokenizer, error);
+    case PART_CONFIG:
+        return generation_config_read(&model->config, model->source, model->recorded.vocabulary_size, error);
+    default:
+        return (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
+    }
+}
+
+bool model_load(inlay_model *model, int parts, Error *error) {
+    if (!check_given(model, "model", error))
+        return false;
+    parts |= (parts & PART_TEMPLATE ? PART_TOKENIZER : 0) | (parts & (PART_CONFIG | PART_ENGINE) ? PART_GRAPH : 0);
+    if ((model->loaded & parts) == parts)
+        return true;
+    pthread_mutex_lock(&model->loading);
+    for (int part = 1; part <= parts && !failed(error); part *= 2)
+        if (parts & part & ~model->loaded && load_part(model, part, error))
+            model->loaded |= part;
+    pthread_mutex_unlock(&model->loading);
+    return !failed(error);
+}
+
+static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
+    static const char *const keys[] = {"threads", "backend", "context", "preload", "text_only", NULL};
+    Text backend = {0};
+    bool preload = false, text_only = false;
+    if (!check_given(path, "path", error) || !(model->options = parse_options(options, keys, error)) ||
+        !json_get_count(model->options, "threads", &model->engine_options.threads, error) ||
+        !json_get_count(model->options, "context", &model->engine_options.context, error) ||
+        !json_get_text(model->options, "backend", &backend, error) ||
+        !json_get_boolean(model->options, "preload", &preload, error) ||
+        !json_get_boolean(model->options, "text_only", &text_only, error))
+        return false;
+    model->engine_options.backend = backend.data;
+    model->source = source_open(path, error);
+    int parts = text_only ? (preload ? PART_TEMPLATE : 0) : (preload ? ALL_PARTS : PART_GRAPH);
+    return model->source && model_load(model, parts, error);
+}
+
+inlay_model *inlay_model_open(const char *path, const char *options) {
+    Error error = {0};
+    inlay_model *model = malloc(sizeof *model);
+    if (!model) {
+        fail_memory(&error);
+        return report_null(&error);
+    }
+    *model = (inlay_model){.references = 1, .loading = PTHREAD_MUTEX_INITIALIZER};
+    if (open_model(model, path, options, &error))
+        return model;
+    inlay_model_close(model);
+    return report_null(&error);
+}
+
+void inlay_model_close(inlay_model *model) {
+    if (!model || --model->references > 0)
+        return;
+    if (model->engine)
+        engine_close(model->engine);
+    generation_config_free(&model->config);
+    if (model->chat)
+        chat_template_close(model->chat);
+    if (model->tokenizer)
+        tokenizer_close(model->tokenizer);
+    if (model->loaded & PART_GRAPH)
+        model_free(&model->recorded);
+    if (model->source)
+        source_close(model->source);
+    json_object_put(model->options);
+    pthread_mutex_destroy(&model->loading);
+    free(model);
+}

@@ -1,0 +1,36 @@
+#include "runtime/keys.h"
+
+bool key_among(const char *key, const char *const *keys) {
+    while (*keys && strcmp(*keys, key) != 0)
+        keys++;
+    return *keys != NULL;
+}
+
+json_object *parse_options(const char *text, const char *const *keys, Error *error) {
+    json_object *options = json_parse_object(text_of(text ? text : "{}"), error);
+    if (!options) {
+        error_add_scope(error, "the options");
+        return NULL;
+    }
+    json_object_iter member;
+    json_object_object_foreachC(options, member) {
+        if (!key_among(member.key, keys)) {
+            error_set(error, "unknown option \"%.100s\"", member.key);
+            json_object_put(options);
+            return NULL;
+        }
+    }
+    return options;
+}
+
+bool json_get_count(const json_object *object, const char *key, int *out, Error *error) {
+    int64_t count = 0;
+    if (!json_member(object, key))
+        return true;
+    if (!json_get_integer(object, key, &count, error))
+        return false;
+    if (count < 1 || count > INT32_MAX)
+        return fail(error, "\"%s\" must be from 1 to %d", key, INT32_MAX);
+    *out = (int)count;
+    return true;
+}

@@ -1,0 +1,13 @@
+// Reading the JSON objects that callers pass.
+#pragma once
+
+#include "files/json.h"
+
+// `keys` ends with NULL.
+bool key_among(const char *key, const char *const *keys);
+
+// An object that holds only these keys. NULL text gives an empty one.
+json_object *parse_options(const char *text, const char *const *keys, Error *error);
+
+// As json_get_integer, from 1 to INT32_MAX.
+bool json_get_count(const json_object *object, const char *key, int *out, Error *error);

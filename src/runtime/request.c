@@ -1,0 +1,210 @@
+#include "runtime/request.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/keys.h"
+
+static const char *const chat_keys[] = {
+    "messages", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", NULL};
+static const char *const reply_keys[] = {
+    "prompt", "max_tokens", "max_completion_tokens", "stop", "seed", "logit_bias", "ignore_eos", NULL};
+// These cannot change a result.
+static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
+// A reply would have to honour these, but a prompt is the same without them.
+static const char *const unrendered_keys[] = {
+    "n", "logprobs", "top_logprobs", "response_format", "tool_choice", "parallel_tool_calls", NULL};
+
+static bool check_keys(json_object *json, bool only_rendering, Error *error) {
+    json_object_object_foreach(json, key, value) {
+        bool known = key_among(key, chat_keys) || key_among(key, reply_keys) || key_among(key, idle_keys) ||
+                     sampling_has_key(key) || (only_rendering && key_among(key, unrendered_keys));
+        if (value && !known)
+            return fail(error, "the request's \"%.100s\" is not supported", key);
+    }
+    return true;
+}
+
+// Settings
+
+static bool read_stop(Request *request, json_object *string, Error *error) {
+    Text stop = json_text(string);
+    if (stop.length == 0 || stop.length > MAX_STOP_BYTES)
+        return fail(error, "\"stop\" must hold strings of 1 to %d bytes", MAX_STOP_BYTES);
+    stop.data = arena_copy(&request->arena, stop);
+    return (stop.data && buffer_append(&request->stops, &stop, sizeof stop)) || fail_memory(error);
+}
+
+static bool read_stops(Request *request, json_object *json, Error *error) {
+    json_object *stops = json_member(json, "stop");
+    if (!json_object_is_type(stops, json_type_array))
+        return !stops || read_stop(request, stops, error);
+    if (json_object_array_length(stops) > MAX_STOPS)
+        return fail(error, "\"stop\" holds more than %d strings", MAX_STOPS);
+    for (size_t i = 0; i < json_object_array_length(stops); i++)
+        if (!read_stop(request, json_object_array_get_idx(stops, i), error))
+            return false;
+    return true;
+}
+
+static bool check_token(int64_t token, int vocabulary_size, Error *error) {
+    return (token >= 0 && token < vocabulary_size) ||
+           fail(error, "token %" PRId64 " is outside the vocabulary of %d", token, vocabulary_size);
+}
+
+static bool read_bias(Request *request, json_object *biases, const char *key, int vocabulary_size, Error *error) {
+    size_t digits = strspn(key, "0123456789");
+    if (digits == 0 || digits > 9 || key[digits])
+        return fail(error, "\"%.100s\" is not a token id", key);
+    int32_t token = (int32_t)strtol(key, NULL, 10);
+    double bias = 0;
+    if (!check_token(token, vocabulary_size, error) || !json_get_real(biases, key, &bias, error))
+        return false;
+    if (!(bias >= -100 && bias <= 100))
+        return fail(error, "the bias of token %d must be from -100 to 100", token);
+    return buffer_append(&request->biases, &(TokenBias){token, (float)bias}, sizeof(TokenBias)) || fail_memory(error);
+}
+
+static bool read_biases(Request *request, json_object *json, int vocabulary_size, Error *error) {
+    json_object *biases = NULL;
+    if (!json_get_object(json, "logit_bias", &biases, error) || !biases)
+        return !failed(error);
+    json_object_object_foreach(biases, key, value) {
+        if (value && !read_bias(request, biases, key, vocabulary_size, error))
+            return fail_in(error, "\"logit_bias\"");
+    }
+    return true;
+}
+
+static bool read_seed(Request *request, json_object *json, Error *error) {
+    request->seed = -1;
+    if (!json_get_integer(json, "seed", &request->seed, error) || request->seed != -1)
+        return !failed(error);
+    uint32_t drawn; // Short enough to type again.
+    if (getentropy(&drawn, sizeof drawn) != 0)
+        return fail(error, "cannot draw a seed: %s", strerror(errno));
+    request->seed = drawn;
+    return true;
+}
+
+static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
+    request->max_tokens = INT32_MAX;
+    return check_keys(json, false, error) && sampling_update(&request->sampling, json, error) &&
+           json_get_count(json, "max_tokens", &request->max_tokens, error) &&
+           json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
+           json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
+           read_stops(request, json, error) && read_biases(request, json, vocabulary_size, error);
+}
+
+// The prompt
+
+// If the tokenizer puts BOS before a text, the prompt begins with exactly one, whoever else writes it.
+static bool encode_prompt(Buffer *prompt, const Tokenizer *tokenizer, Text text, EncodeOptions options, Error *error) {
+    int32_t bos = tokenizer_special(tokenizer, TOKEN_BOS);
+    if (!tokenizer_encode(tokenizer, text_of(""), (EncodeOptions){.add_special = true}, prompt, error))
+        return false;
+    bool wants_bos = prompt->length && BUFFER_ITEMS(prompt, int32_t)[0] == bos;
+    buffer_truncate(prompt, wants_bos ? sizeof bos : 0);
+    if (!tokenizer_encode(tokenizer, text, options, prompt, error))
+        return false;
+    int32_t *tokens = BUFFER_ITEMS(prompt, int32_t);
+    size_t extra = 0;
+    while (wants_bos && extra + 1 < BUFFER_COUNT(prompt, int32_t) && tokens[extra + 1] == bos)
+        extra++;
+    if (extra) {
+        memmove(tokens, tokens + extra, prompt->length - extra * sizeof bos);
+        buffer_truncate(prompt, prompt->length - extra * sizeof bos);
+    }
+    return true;
+}
+
+static bool render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error) {
+    return chat ? chat_template_render(chat, json, prompt, error)
+                : fail(error, "the model has no chat template, so it can only continue a raw prompt");
+}
+
+static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
+    ChatPrompt prompt = {0};
+    if (!render(json, language->chat, &prompt, error))
+        return false;
+    request->begins_text = !json_object_get_boolean(json_member(json, "continue_final_message"));
+    EncodeOptions options = {.plain = BUFFER_ITEMS(&prompt.plain, Range),
+                             .plain_count = BUFFER_COUNT(&prompt.plain, Range)};
+    bool valid = prompt.tools_ignored
+                     ? fail(error, "the model's chat template has no place for \"tools\"")
+                     : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt.text), options, error);
+    chat_prompt_free(&prompt);
+    return valid;
+}
+
+static bool read_raw_prompt(Request *request, json_object *prompt, const Language *language, Error *error) {
+    if (json_object_is_type(prompt, json_type_string))
+        return encode_prompt(&request->prompt, language->tokenizer, json_text(prompt),
+                             (EncodeOptions){.add_special = true}, error);
+    bool valid = json_object_is_type(prompt, json_type_array);
+    for (size_t i = 0; valid && i < json_object_array_length(prompt); i++) {
+        json_object *item = json_object_array_get_idx(prompt, i);
+        valid = json_object_is_type(item, json_type_int) &&
+                check_token(json_object_get_int64(item), language->vocabulary_size, error);
+        buffer_append(&request->prompt, &(int32_t){json_object_get_int(item)}, sizeof(int32_t));
+    }
+    if (!valid)
+        return fail(error, "\"prompt\" must be a string or a list of token ids");
+    return !request->prompt.failed || fail_memory(error);
+}
+
+static bool read_prompt(Request *request, json_object *json, const Language *language, Error *error) {
+    json_object *prompt = json_member(json, "prompt");
+    if (!prompt)
+        return json_member(json, "messages") ? read_messages(request, json, language, error)
+                                             : fail(error, "the request needs \"messages\" or a \"prompt\"");
+    for (const char *const *key = chat_keys; *key; key++)
+        if (json_member(json, *key))
+            return fail(error, "a raw \"prompt\" cannot go with \"%s\"", *key);
+    return read_raw_prompt(request, prompt, language, error);
+}
+
+static bool check_prompt(const Buffer *prompt, const Language *language, Error *error) {
+    size_t count = BUFFER_COUNT(prompt, int32_t);
+    if (count == 0)
+        return fail(error, "the prompt is empty");
+    if (count >= (size_t)language->context)
+        return fail(error, "the prompt has %zu tokens, but the context holds %d, the reply included", count,
+                    language->context);
+    for (size_t i = 0; i < count; i++)
+        if (!check_token(BUFFER_ITEMS(prompt, int32_t)[i], language->vocabulary_size, error))
+            return fail_in(error, "the tokenizer does not fit the model");
+    return true;
+}
+
+bool request_read(Request *request, json_object *json, const Language *language, Error *error) {
+    *request = (Request){.sampling = language->config->sampling};
+    if (read_settings(request, json, language->vocabulary_size, error) && read_prompt(request, json, language, error) &&
+        check_prompt(&request->prompt, language, error))
+        return true;
+    request_free(request);
+    return false;
+}
+
+void request_free(Request *request) {
+    buffer_free(&request->biases);
+    buffer_free(&request->stops);
+    buffer_free(&request->prompt);
+    arena_free(&request->arena);
+    *request = (Request){0};
+}
+
+bool request_check(json_object *json, Error *error) {
+    Request request = {0};
+    json_object *variables;
+    bool valid = read_settings(&request, json, INT32_MAX, error) &&
+                 json_get_object(json, "chat_template_kwargs", &variables, error);
+    request_free(&request);
+    return valid;
+}
+
+bool request_render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error) {
+    return check_keys(json, true, error) && render(json, chat, prompt, error);
+}

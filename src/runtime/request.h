@@ -1,0 +1,38 @@
+// A request's JSON, read into what a reply needs: its settings and its prompt's tokens.
+#pragma once
+
+#include "runtime/sampling.h"
+#include "text/chat_template.h"
+#include "text/tokenizer/tokenizer.h"
+
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024 };
+
+// What a model's requests are read against.
+typedef struct {
+    const Tokenizer *tokenizer;
+    const ChatTemplate *chat; // May be NULL.
+    const GenerationConfig *config;
+    int vocabulary_size, context;
+} Language;
+
+typedef struct {
+    Sampling sampling;
+    int64_t seed;
+    Buffer biases; // TokenBias
+    Buffer stops;  // Text, in `arena`
+    int max_tokens;
+    bool ignore_eos;
+    Buffer prompt;    // int32_t; at least one, and fewer than the context.
+    bool begins_text; // The reply is a text of its own, not the rest of one.
+    Arena arena;
+} Request;
+
+// Keeps nothing of `json`. After a failure there is nothing to free.
+bool request_read(Request *request, json_object *json, const Language *language, Error *error);
+void request_free(Request *request);
+
+// What can be checked without a model or a prompt: keys, types and ranges.
+bool request_check(json_object *json, Error *error);
+
+// The chat template's prompt. Keys that shape only the reply are left unread.
+bool request_render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error);
