@@ -22,7 +22,7 @@ typedef struct {
     size_t bytes;
 } Tensor;
 
-typedef struct {
+typedef struct Source {
     const char *path;      // As it was given.
     const char *folder;    // That holds config.json; NULL for GGUF.
     Metadata metadata;     // Empty for a folder.
