@@ -1,0 +1,83 @@
+# make            build/inlay and the libraries
+# make run        downloads a small model and streams its answer
+# make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
+# make sanitize   the unit and end-to-end tests under the address and undefined-behaviour sanitizers
+# make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
+# Each installs the Debian or Ubuntu packages that it lacks.
+
+MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
+PROMPT = Why is the sky blue? Answer in a few sentences.
+BUILD = build
+JOBS = $(shell nproc)
+VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
+PYTHON = $(VENV)/bin/python
+
+BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
+	libedit-dev libjson-c-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev
+PYTHON_PACKAGES = python3-venv g++ git
+NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+LINT_PACKAGES = clang-format clang-tidy
+
+C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
+
+# $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
+configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
+
+define build_and_test
+	cmake --build $(1) -j $(JOBS)
+	cd $(1) && ctest --output-on-failure --no-tests=error -j $(JOBS)
+	INLAY_BUILD=$(1) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+endef
+
+.PHONY: all run test test-native test-neon sanitize lint format clean configured python
+.NOTPARALLEL:
+export MODEL PROMPT
+
+all: configured
+	cmake --build $(BUILD) -j $(JOBS) --target inlay inlay_static inlay_shared
+
+run: all
+	$(BUILD)/inlay run "$$MODEL" "$$PROMPT" </dev/null
+
+test: test-native test-neon
+
+test-native: configured python
+	$(call build_and_test,$(BUILD))
+
+test-neon: configured
+	@scripts/install-packages $(NEON_PACKAGES)
+	@$(call configure,$(BUILD)/neon,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DINLAY_CORE_ONLY=ON)
+	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends
+	qemu-aarch64 -cpu max $$(find $(BUILD)/neon -type f -name check_backends)
+
+sanitize: SANITIZERS = address,undefined
+sanitize: configured python
+	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
+	$(call build_and_test,$(BUILD)/sanitize)
+
+lint: configured python
+	@scripts/install-packages $(LINT_PACKAGES)
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)
+
+format: python
+	@scripts/install-packages $(LINT_PACKAGES)
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff check --fix-only
+	$(PYTHON) -m ruff format
+
+clean:
+	rm -rf $(BUILD)
+
+configured:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	@$(call configure,$(BUILD))
+
+python:
+ifeq ($(PYTHON),$(VENV)/bin/python)
+	@scripts/install-packages $(PYTHON_PACKAGES)
+	@scripts/make-venv $(VENV) tests/requirements.txt
+endif
