@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     const char *file;     // Being fetched; NULL while the hub is asked what there is.
     uint64_t done, total; // Bytes, over all the files that the cache lacked.
-    uint64_t received;    // The part of `done` that this call took from the network.
+    uint64_t received;    // Bytes taken from the network since `total` was set.
     bool waiting;         // For another download of the same file, or to try again.
 } HubProgress;
 
