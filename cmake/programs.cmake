@@ -1,11 +1,16 @@
 # Programs see the public headers alone.
 pkg_check_modules(APP REQUIRED IMPORTED_TARGET json-c libcurl libedit libcrypto)
+file(GLOB hub_sources CONFIGURE_DEPENDS app/hub/*.c)
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS app/*.c)
+list(REMOVE_ITEM app_sources ${hub_sources})
 
-if(app_sources)
+add_library(inlay_hub STATIC ${hub_sources})
+target_include_directories(inlay_hub PUBLIC app)
+target_link_libraries(inlay_hub PUBLIC PkgConfig::APP Threads::Threads)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/app/cli/main.c)
   add_executable(inlay ${app_sources})
-  target_include_directories(inlay PRIVATE app)
-  target_link_libraries(inlay PRIVATE inlay_static PkgConfig::APP)
+  target_link_libraries(inlay PRIVATE inlay_static inlay_hub)
 endif()
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)

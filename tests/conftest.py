@@ -43,7 +43,9 @@ class Program:
             finally:
                 process.kill()
         stdout, stderr = stdout or b"", (stderr or b"").decode(errors="replace")
-        return subprocess.CompletedProcess(process.args, process.returncode, stdout.decode() if text else stdout, stderr)
+        return subprocess.CompletedProcess(
+            process.args, process.returncode, stdout.decode() if text else stdout, stderr
+        )
 
     def __call__(self, *arguments, **options):
         """Gives the standard output of a run that must succeed."""

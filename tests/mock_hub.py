@@ -83,7 +83,9 @@ class Handler(BaseHTTPRequestHandler):
             entries.append(hub.edit_entry(entry))
         end = int(parse_qs(url.query).get("cursor", [0])[0]) + PAGE_ENTRIES
         link = f'<{hub.link_host}{url.path}?recursive=true&cursor={end}>; rel="next"'
-        self.answer(200, json.dumps(entries[end - PAGE_ENTRIES : end]).encode(), {"Link": link} if entries[end:] else {})
+        self.answer(
+            200, json.dumps(entries[end - PAGE_ENTRIES : end]).encode(), {"Link": link} if entries[end:] else {}
+        )
 
     def answer_file(self, commit, path, files):
         if path not in files:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import huggingface_hub
 import pytest
-
 from mock_hub import MockHub, blob_name
 
 WEIGHTS = random.Random(0).randbytes(1_500_000)
@@ -166,7 +165,12 @@ def test_a_path_comes_first_but_only_in_resolve(hub, call, tmp_path):
 
 @pytest.mark.parametrize(
     ("variable", "root"),
-    [("HF_HUB_CACHE", ""), ("HF_HOME", "hub"), ("XDG_CACHE_HOME", "huggingface/hub"), ("HOME", ".cache/huggingface/hub")],
+    [
+        ("HF_HUB_CACHE", ""),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HOME", ".cache/huggingface/hub"),
+    ],
 )
 def test_where_the_cache_is(hub, pull, tmp_path, variable, root):
     path = pull("o/one", env={"HF_HOME": None, "XDG_CACHE_HOME": None, variable: tmp_path / "here"})
@@ -422,7 +426,9 @@ def add_to_ollama(tmp_path, name, kinds=("model", "template")):
         digest = hashlib.sha256(data).hexdigest()
         (tmp_path / "ollama/blobs").mkdir(parents=True, exist_ok=True)
         (tmp_path / f"ollama/blobs/sha256-{digest}").write_bytes(data)
-        layers += [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}", "size": len(data)}]
+        layers += [
+            {"mediaType": f"application/vnd.ollama.image.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
+        ]
     manifest = tmp_path / "ollama/manifests" / name
     manifest.parent.mkdir(parents=True, exist_ok=True)
     manifest.write_text(json.dumps({"schemaVersion": 2, "layers": layers}))
@@ -457,7 +463,13 @@ def test_unusable_ollama_models_are_refused_and_not_listed(cache, call, listed, 
     add("damaged", "model").write_text("{")
     escaping = add("escaping", "model")
     escaping.write_text(escaping.read_text().replace("sha256:", "sha256:/../"))
-    causes = {"cut": "incomplete", "tuned": "adapter", "cloud": "0 model", "damaged": "unreadable", "escaping": "digest"}
+    causes = {
+        "cut": "incomplete",
+        "tuned": "adapter",
+        "cloud": "0 model",
+        "damaged": "unreadable",
+        "escaping": "digest",
+    }
     for name, cause in causes.items():
         assert cause in call("resolve", name)
     assert not listed()
