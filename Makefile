@@ -19,6 +19,7 @@ NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
+TYPED_FILES = $(wildcard bench/*.py)
 
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
 configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
@@ -29,7 +30,7 @@ define build_and_test
 	INLAY_BUILD=$(1) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run test test-native test-neon sanitize lint format clean configured python
+.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python
 .NOTPARALLEL:
 export MODEL PROMPT
 
@@ -44,9 +45,7 @@ test: test-native test-neon
 test-native: configured python
 	$(call build_and_test,$(BUILD))
 
-test-neon: configured
-	@scripts/install-packages $(NEON_PACKAGES)
-	@$(call configure,$(BUILD)/neon,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DINLAY_CORE_ONLY=ON)
+test-neon: configured-neon
 	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends
 	qemu-aarch64 -cpu max $$(find $(BUILD)/neon -type f -name check_backends)
 
@@ -55,13 +54,14 @@ sanitize: configured python
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
 
-lint: configured python
+lint: configured configured-neon python
 	@scripts/install-packages $(LINT_PACKAGES)
 	@clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
-	$(PYTHON) -m mypy
+	$(if $(TYPED_FILES),$(PYTHON) -m mypy $(TYPED_FILES))
 	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)/neon 'neon[^/]*\.c$$'
 
 format: python
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -75,6 +75,10 @@ clean:
 configured:
 	@scripts/install-packages $(BUILD_PACKAGES)
 	@$(call configure,$(BUILD))
+
+configured-neon: configured
+	@scripts/install-packages $(NEON_PACKAGES)
+	@$(call configure,$(BUILD)/neon,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DINLAY_CORE_ONLY=ON)
 
 python:
 ifeq ($(PYTHON),$(VENV)/bin/python)

@@ -5,8 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
-import huggingface_hub
 import pytest
+from huggingface_hub import snapshot_download  # Reads HF_* now, before a test can change them.
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("INLAY_BUILD", "build")
@@ -85,7 +85,7 @@ def real_model():
     @functools.cache
     def download(repository, weights=True):
         patterns = ["*.json", "*.txt", "*.jinja", "*.model"] + ["*.safetensors"] * weights
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns, ignore_patterns="*/*"))
+        return Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns="*/*"))
 
     return download
 

@@ -1,4 +1,3 @@
-import fcntl
 import hashlib
 import json
 import os
@@ -409,11 +408,13 @@ def test_a_terminal_gets_a_bar_and_a_pipe_nothing(hub, inlay):
     assert inlay.run("pull", "o/folder").stderr == ""
     reader, terminal = pty.openpty()
     inlay("pull", "o/one", stderr=terminal)
-    fcntl.fcntl(reader, fcntl.F_SETFL, os.O_NONBLOCK)
-    shown = os.read(reader, 65536).decode()
+    os.write(terminal, b"END")
+    shown = ""
+    while not shown.endswith("END"):
+        shown += os.read(reader, 65536).decode()
     os.close(reader)
     os.close(terminal)
-    assert shown.startswith("Downloading o/one") and "% of 1.5 MB" in shown and shown.endswith("\r\x1b[K")
+    assert shown.startswith("Downloading o/one") and "% of 1.5 MB" in shown and shown.endswith("\r\x1b[KEND")
 
 
 # Ollama and the list
