@@ -1,0 +1,104 @@
+#include "files/names.h"
+
+#include <stdio.h>
+
+#include "base/sizes.h"
+
+static const char *const roots[] = {"model.", "", "transformer."};
+
+static const TensorName common_tensors[] = {
+    {"token_embd", "embed_tokens", UNCHANGED},
+    {"blk.#.attn_norm", "layers.#.input_layernorm", UNCHANGED},
+    {"blk.#.attn_q", "layers.#.self_attn.q_proj", UNCHANGED},
+    {"blk.#.attn_k", "layers.#.self_attn.k_proj", UNCHANGED},
+    {"blk.#.attn_v", "layers.#.self_attn.v_proj", UNCHANGED},
+    {"blk.#.attn_q_norm", "layers.#.self_attn.q_norm", UNCHANGED},
+    {"blk.#.attn_k_norm", "layers.#.self_attn.k_norm", UNCHANGED},
+    {"blk.#.attn_output", "layers.#.self_attn.o_proj", UNCHANGED},
+    {"blk.#.ffn_norm", "layers.#.post_attention_layernorm", UNCHANGED},
+    {"blk.#.ffn_gate", "layers.#.mlp.gate_proj", UNCHANGED},
+    {"blk.#.ffn_up", "layers.#.mlp.up_proj", UNCHANGED},
+    {"blk.#.ffn_down", "layers.#.mlp.down_proj", UNCHANGED},
+    {"output_norm", "norm", UNCHANGED},
+    {"output", "lm_head", UNCHANGED},
+    {0},
+};
+
+static const KeyName common_keys[] = {
+    {"block_count", "num_hidden_layers"},
+    {"context_length", "max_position_embeddings"},
+    {"embedding_length", "hidden_size"},
+    {"feed_forward_length", "intermediate_size"},
+    {"attention.causal", "is_causal"},
+    {"attention.head_count", "num_attention_heads"},
+    {"attention.head_count_kv", "num_key_value_heads"},
+    {"attention.key_length", "head_dim"},
+    {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
+    {"attention.layer_norm_epsilon", "layer_norm_epsilon"},
+    {"attention.sliding_window", "sliding_window"},
+    // As in transformers, the older rope_scaling overrides rope_parameters.
+    {"rope.freq_base", "rope_scaling.rope_theta"},
+    {"rope.freq_base", "rope_parameters.rope_theta"},
+    {"rope.freq_base", "rope_theta"},
+    {"rope.partial_rotary_factor", "rope_parameters.partial_rotary_factor"},
+    {"rope.partial_rotary_factor", "partial_rotary_factor"},
+    {"rope.scaling.type", "rope_scaling.rope_type"},
+    {"rope.scaling.type", "rope_scaling.type"},
+    {"rope.scaling.type", "rope_parameters.rope_type"},
+    {"rope.scaling.original_context_length", "original_max_position_embeddings"},
+    {"rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},
+    {"rope.scaling.original_context_length", "rope_parameters.original_max_position_embeddings"},
+    {"rope.scaling.yarn_attn_factor", "rope_scaling.attention_factor"},
+    {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"},
+    {"rope.scaling.yarn_", "rope_scaling."},
+    {"rope.scaling.yarn_", "rope_parameters."},
+    {"rope.scaling.", "rope_scaling."},
+    {"rope.scaling.", "rope_parameters."},
+    {0},
+};
+
+static NamedTensor look_up(const Source *source, const char *root, const char *pattern, int layer, const char *suffix) {
+    NamedTensor found = {0};
+    const char *mark = strchr(pattern, '#');
+    if (mark)
+        snprintf(found.name, MAX_NAME, "%s%.*s%d%s%s", root, (int)(mark - pattern), pattern, layer, mark + 1, suffix);
+    else
+        snprintf(found.name, MAX_NAME, "%s%s%s", root, pattern, suffix);
+    found.tensor = source_tensor(source, found.name);
+    return found;
+}
+
+NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
+                              const char *suffix) {
+    NamedTensor missing = {0};
+    const TensorName *const tables[] = {naming->tensors, common_tensors};
+    for (size_t t = 0; t < COUNT_OF(tables) && !source_is_gguf(source); t++)
+        for (const TensorName *row = tables[t]; row && row->gguf; row++)
+            for (size_t r = 0; r < COUNT_OF(roots) && strcmp(row->gguf, name) == 0; r++) {
+                NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, suffix);
+                found.change = row->change;
+                if (found.tensor)
+                    return found;
+                if (!*missing.name && !*roots[r])
+                    missing = found;
+            }
+    return *missing.name ? missing : look_up(source, "", name, layer, suffix);
+}
+
+// What follows the row's prefix in the key, "" for the row's own key, or NULL.
+static const char *match_key(const KeyName *row, const char *key) {
+    if (!text_ends_with(text_of(row->hugging_face), text_of(".")))
+        return strcmp(row->gguf, key) == 0 ? "" : NULL;
+    return text_starts_with(text_of(key), text_of(row->gguf)) ? key + strlen(row->gguf) : NULL;
+}
+
+bool names_config_key(const Naming *naming, const char *key, int index, char spelling[MAX_NAME]) {
+    const KeyName *const tables[] = {naming->keys, common_keys};
+    for (size_t t = 0; t < COUNT_OF(tables); t++)
+        for (const KeyName *row = tables[t]; row && row->gguf; row++) {
+            const char *rest = match_key(row, key);
+            if (rest && index-- == 0)
+                return snprintf(spelling, MAX_NAME, "%s%s", row->hugging_face, rest) > 0;
+        }
+    return index == 0 && snprintf(spelling, MAX_NAME, "%s", key) > 0;
+}

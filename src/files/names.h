@@ -1,0 +1,47 @@
+// The table between GGUF's names, which models use, and Hugging Face's. It is data, so it reads in both directions.
+#pragma once
+
+#include "files/source.h"
+
+enum { MAX_NAME = 192, NO_LAYER = -1 };
+
+// What turns Hugging Face's values into GGUF's.
+typedef enum {
+    UNCHANGED,
+    TRANSPOSED,  // The matrix is stored as [inputs][outputs].
+    INTERLEAVED, // The halves of each head are interleaved, so that RoPE turns neighbours.
+} Change;
+
+// Both names lack ".weight" and ".bias", and '#' stands for the layer. Hugging Face's also lacks its root, such as
+// "model.", which depends on the class that saved it.
+typedef struct {
+    const char *gguf, *hugging_face;
+    Change change;
+} TensorName;
+
+// GGUF's key lacks the architecture; Hugging Face's is a path into config.json. Where it ends in '.', both are
+// prefixes.
+typedef struct {
+    const char *gguf, *hugging_face;
+} KeyName;
+
+// An architecture's exceptions, which are tried before the common rows. A name may have several rows, of which the
+// first that the files have is taken. Each list ends in a zeroed row, or is NULL.
+typedef struct {
+    const TensorName *tensors;
+    const KeyName *keys;
+} Naming;
+
+typedef struct {
+    const Tensor *tensor; // NULL where the files lack it.
+    Change change;        // Still to be made.
+    char name[MAX_NAME];  // As these files spell it, or would.
+} NamedTensor;
+
+// `name` is GGUF's, such as "blk.#.attn_q", and `suffix` is ".weight", ".bias" or empty.
+NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
+                              const char *suffix);
+
+// Writes spelling number `index` of a GGUF key in config.json, or returns false past the last. The last is the key
+// itself, which serves settings that GGUF lacks.
+bool names_config_key(const Naming *naming, const char *key, int index, char spelling[MAX_NAME]);

@@ -1,0 +1,34 @@
+// Llama 1 to 3, and the many models that share their shape, such as SmolLM2.
+#include "models/architectures.h"
+
+static Value llama(Net *net) {
+    if (size_setting(net->top, "expert_count", 0))
+        refuse(net->top, "a llama with experts (Mixtral) is not supported");
+    Value x = embed(net, "token_embd");
+    for (int i = 0; i < net->layer_count; i++) {
+        Block b = biased_if(block(net, i), "attention_bias");
+        b.rope_neighbours = true;
+        Value h = rms_norm(b, "attn_norm", x);
+        Value q = rope(b, heads(b, "attn_q", h, b.head_count));
+        Value k = rope(b, heads(b, "attn_k", h, b.kv_head_count));
+        Value v = heads(b, "attn_v", h, b.kv_head_count);
+        x = add(b, x, linear(b, "attn_output", attend(b, q, k, v)));
+        x = add(b, x, gated_ffn(biased_if(b, "mlp_bias"), ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)));
+    }
+    return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
+}
+
+static const TensorName tensors[] = {
+    {"blk.#.attn_q", "layers.#.self_attn.q_proj", INTERLEAVED},
+    {"blk.#.attn_k", "layers.#.self_attn.k_proj", INTERLEAVED},
+    {0},
+};
+
+const Architecture llama_architecture = {
+    .name = "llama",
+    .model_types = STRINGS("llama"),
+    .record = llama,
+    .naming.tensors = tensors,
+    .defaults = JSON({"max_position_embeddings" : 2048, "rms_norm_eps" : 1e-6, "tie_word_embeddings" : false}),
+    .unused = STRINGS("*.rotary_emb.inv_freq"),
+};

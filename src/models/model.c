@@ -1,0 +1,111 @@
+#include "models/model.h"
+
+#include <fnmatch.h>
+
+#include "base/sizes.h"
+#include "models/architectures.h"
+
+enum { MAX_LAYERS = 4096 };
+
+#define LIST_ARCHITECTURE(name) &name##_architecture,
+static const Architecture *const architectures[] = {EACH_ARCHITECTURE(LIST_ARCHITECTURE)};
+
+static bool answers_to(const Architecture *architecture, const Source *source, Text name) {
+    if (source_is_gguf(source))
+        return text_is(name, architecture->name);
+    for (const char *const *type = architecture->model_types; type && *type; type++)
+        if (text_is(name, *type))
+            return true;
+    return false;
+}
+
+static const Architecture *find_architecture(const Source *source, Error *error) {
+    const char *key = source_is_gguf(source) ? "general.architecture" : "model_type";
+    Text name = {0};
+    if (source_is_gguf(source) ? !metadata_get_text(&source->metadata, key, &name, error)
+                               : !json_get_text(source->config, key, &name, error))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(architectures); i++)
+        if (answers_to(architectures[i], source, name))
+            return architectures[i];
+    if (name.data)
+        error_set(error, "the architecture \"%.*s\" is not supported", TEXT_ARGUMENTS(name));
+    else
+        error_set(error, "the setting \"%s\" is missing", key);
+    return NULL;
+}
+
+static bool refuse_quantised_folder(const Source *source, Error *error) {
+    json_object *quantisation = json_member(source->config, "quantization_config");
+    Text method = json_text(json_member(quantisation, "quant_method"));
+    return !quantisation || fail(error, "quantised safetensors (%.*s) are not supported: use a GGUF file",
+                                 TEXT_ARGUMENTS(method.length ? method : text_of("quantization_config")));
+}
+
+static bool read_sizes(Net *net, int context) {
+    Model *model = net->model;
+    model->layer_count = net->layer_count = count_setting(net->top, "block_count", REQUIRED);
+    model->width = net->width = count_setting(net->top, "embedding_length", REQUIRED);
+    model->trained_context = rope_context(net->top, count_setting(net->top, "context_length", REQUIRED));
+    model->context = context ? context : model->trained_context;
+    if (net->layer_count > MAX_LAYERS)
+        refuse(net->top, "%d layers are past the limit of %d", net->layer_count, MAX_LAYERS);
+    if (net->width > MAX_WIDTH)
+        refuse(net->top, "a width of %d is past the limit of %d", net->width, MAX_WIDTH);
+    if (context < 0 || context > model->trained_context)
+        refuse(net->top, "a context of %d tokens was asked for, but the model was made for at most %d", context,
+               model->trained_context);
+    return !net_failed(net);
+}
+
+static bool matches_any(const char *const *patterns, const char *name) {
+    for (; patterns && *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
+}
+
+// A tensor that is left over means that the settings, or the architecture, are not the ones that it was trained with.
+static bool account_for_tensors(Net *net, const Architecture *architecture) {
+    const Source *source = net->settings.source;
+    for (size_t i = 0; i < source->tensor_count; i++) {
+        const Tensor *tensor = &source->tensors[i];
+        if (net->used[i])
+            net->model->parameter_count += (int64_t)tensor->count;
+        else if (!matches_any(architecture->unused, tensor->name.data))
+            return fail(net->error, "the tensor %.*s is unused: the settings describe a %s of %d layer%s without it",
+                        TEXT_ARGUMENTS(tensor->name), architecture->name, net->layer_count,
+                        net->layer_count == 1 ? "" : "s");
+    }
+    return true;
+}
+
+static bool record(Model *model, const Source *source, const Architecture *architecture, int context, Error *error) {
+    Net net = {.model = model, .settings = {source, architecture->name, &architecture->naming, NULL}, .error = error};
+    net.top = (Block){.net = &net, .layer = NO_LAYER};
+    net.used = net_allocate(&net, source->tensor_count, sizeof *net.used);
+    if (architecture->defaults)
+        net.settings.defaults = json_parse_object(text_of(architecture->defaults), error);
+    model->architecture = architecture->name;
+    if (read_sizes(&net, context))
+        model->graph.output = architecture->record(&net);
+    model->vocabulary_size = width_of(net.top, model->graph.output);
+    json_object_put(net.settings.defaults);
+    buffer_free(&net.ropes);
+    return !net_failed(&net) && account_for_tensors(&net, architecture);
+}
+
+bool model_record(Model *model, const Source *source, int context, Error *error) {
+    *model = (Model){0};
+    const Architecture *architecture = find_architecture(source, error);
+    if (architecture && refuse_quantised_folder(source, error) && record(model, source, architecture, context, error))
+        return true;
+    model_free(model);
+    return fail_in(error, "%s", source->path);
+}
+
+void model_free(Model *model) {
+    graph_free(&model->graph);
+    arena_free(&model->arena);
+    *model = (Model){0};
+}

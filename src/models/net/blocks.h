@@ -1,0 +1,55 @@
+// The parts that models are made of. They emit plain nodes, which passes merge and fuse later.
+#pragma once
+
+#include "models/net/net.h"
+
+static inline Value add(Block b, Value x, Value y) {
+    return emit(b, (Node){.op = OP_ADD, .inputs = {x, y}});
+}
+
+static inline Value multiply(Block b, Value x, Value y) {
+    return emit(b, (Node){.op = OP_MULTIPLY, .inputs = {x, y}});
+}
+
+static inline Value activate(Block b, Activation activation, Value x) {
+    return emit(b, (Node){.op = OP_ACTIVATE, .inputs = {x}, .activation = activation});
+}
+
+static inline Value slice(Block b, Value x, int first, int count) {
+    return emit(b, (Node){.op = OP_SLICE, .inputs = {x}, .slice = {first, count}});
+}
+
+// The rows whose output was asked for. It goes before the final norm.
+static inline Value wanted(Net *net, Value x) {
+    return emit(net->top, (Node){.op = OP_WANTED, .inputs = {x}});
+}
+
+Value embed(Net *net, const char *name);
+Value embed_positions(Net *net, const char *name);
+
+// The output matrix, or the embeddings where the two are tied.
+Value logits(Net *net, Value x);
+
+Value project(Block b, const char *name, Value x, int64_t width);
+Value linear(Block b, const char *name, Value x);           // To the model's width.
+Value heads(Block b, const char *name, Value x, int count); // To `count` heads.
+
+Value rms_norm(Block b, const char *name, Value x);
+Value head_norm(Block b, const char *name, Value x); // An RMS norm of each head, with one gain for all.
+Value layer_norm(Block b, const char *name, Value x);
+
+// Rotary positions, scaled as the settings say.
+Value rope(Block b, Value x);
+
+// The longest sequence that the model serves, given the length that its settings state.
+int rope_context(Block b, int stated);
+
+// Causal attention, through the cache.
+Value attend(Block b, Value queries, Value keys, Value values);
+
+// The window of a layer under "use_sliding_window", which applies from "max_window_layers" on, or by "layer_types".
+int optional_window(Block b);
+
+// down(activation(gate(x)) × up(x)), and down(activation(up(x))). config.json's "hidden_act" overrides `usual`.
+Value gated_ffn(Block b, Activation usual, Value x);
+Value plain_ffn(Block b, Activation usual, Value x);

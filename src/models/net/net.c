@@ -1,0 +1,56 @@
+#include "models/net/net.h"
+
+#include <math.h>
+
+Block block(Net *net, int layer) {
+    Block b = net->top;
+    b.layer = layer;
+    b.head_count = size_setting(b, "attention.head_count", 0);
+    b.kv_head_count = size_setting(b, "attention.head_count_kv", b.head_count);
+    b.head_size = size_setting(b, "attention.key_length", b.head_count ? net->width / b.head_count : 0);
+    b.ffn_width = size_setting(b, "feed_forward_length", 0);
+    b.score_scale = b.head_size ? 1 / sqrtf((float)b.head_size) : 1;
+    if (b.kv_head_count && b.head_count % b.kv_head_count)
+        refuse(b, "layer %d has %d heads, which its %d KV heads do not divide", layer, b.head_count, b.kv_head_count);
+    return b;
+}
+
+Block biased(Block b) {
+    b.bias = BIAS_ALWAYS;
+    return b;
+}
+
+Block biased_if(Block b, const char *key) {
+    if (source_is_gguf(b.net->settings.source))
+        b.bias = BIAS_IF_STORED;
+    else
+        b.bias = flag_setting(b, key, false) ? BIAS_ALWAYS : BIAS_NEVER;
+    return b;
+}
+
+void refuse(Block b, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(b.net->error, format, arguments);
+    va_end(arguments);
+}
+
+Value emit(Block b, Node node) {
+    if (net_failed(b.net))
+        return NO_VALUE;
+    Value value = graph_add(&b.net->model->graph, node, b.net->error);
+    if (value == NO_VALUE && b.layer != NO_LAYER)
+        error_add_scope(b.net->error, "layer %d", b.layer);
+    return value;
+}
+
+int width_of(Block b, Value x) {
+    return x == NO_VALUE ? 0 : graph_node(&b.net->model->graph, x)->width;
+}
+
+void *net_allocate(Net *net, size_t count, size_t size) {
+    void *memory = net_failed(net) ? NULL : arena_allocate(&net->model->arena, count, size);
+    if (!memory)
+        fail_memory(net->error);
+    return memory;
+}

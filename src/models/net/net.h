@@ -1,0 +1,89 @@
+// The builder that a model function records its graph with. Naming a weight finds it, checks it and binds it.
+//
+// After a failure every builder does nothing and returns a harmless value, and the first error wins, so model files
+// hold no error handling. All names and keys are GGUF's; files/names.h finds them in a safetensors folder.
+#pragma once
+
+#include "files/settings.h"
+#include "models/model.h"
+
+typedef struct Net Net;
+
+typedef struct {
+    const char *name;               // GGUF's general.architecture
+    const char *const *model_types; // config.json's model_type
+    Value (*record)(Net *net);
+    Naming naming;
+    const char *defaults;      // JSON: what transformers assumes where config.json is silent.
+    const char *const *unused; // Patterns, as in a shell, of tensors that are rightly left over.
+} Architecture;
+
+// For the fields of an Architecture.
+#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define JSON(...) #__VA_ARGS__
+
+typedef enum { BIAS_NEVER, BIAS_IF_STORED, BIAS_ALWAYS } Bias;
+
+// A scope for names, with its sizes. It is a value: a model changes its copy to make an exception.
+typedef struct {
+    Net *net;
+    int layer; // NO_LAYER outside the layers.
+    int head_count, kv_head_count, head_size, ffn_width;
+    int window;        // How many positions attention sees; 0 for all.
+    float score_scale; // Of attention.
+    bool rope_neighbours;
+    Bias bias; // Of linear layers and norms.
+} Block;
+
+struct Net {
+    int layer_count, width;
+    Block top; // The scope of what lies outside the layers.
+
+    // The rest is for the builders.
+    Model *model;
+    Settings settings;
+    bool *used;               // For each of the source's tensors.
+    const Weight *embeddings; // For an output matrix that is tied to them.
+    Buffer ropes;             // Each distinct Rope.
+    Error *error;
+};
+
+// Layer `layer`, with its own sizes.
+Block block(Net *net, int layer);
+
+Block biased(Block b);
+Block biased_if(Block b, const char *key); // GGUF has no such keys: there, a bias counts if it is stored.
+
+void refuse(Block b, const char *format, ...) PRINTF_LIKE(2);
+
+static inline bool net_failed(const Net *net) {
+    return failed(net->error);
+}
+
+// Settings. Within a layer, each may also be an array with a value for every layer.
+
+enum { REQUIRED = -1 }; // As a fallback.
+
+bool has_setting(Block b, const char *key);
+int size_setting(Block b, const char *key, int fallback);           // From 0 to 2^30.
+int count_setting(Block b, const char *key, int fallback);          // From 1 to 2^30.
+double positive_setting(Block b, const char *key, double fallback); // Finite.
+bool flag_setting(Block b, const char *key, bool fallback);
+Text text_setting(Block b, const char *key, const char *fallback);
+
+// An array of exactly `count` positive numbers.
+void list_setting(Block b, const char *key, int count, float *out);
+
+// Weights. They are NULL after a failure.
+
+bool has_weight(Block b, const char *name);
+int64_t stored_rows(Block b, const char *name); // 0 where it is missing.
+const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns);
+const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length);
+const Weight *bind_bias(Block b, const char *name, int64_t length); // Also NULL where `b.bias` allows none.
+
+// Nodes
+
+Value emit(Block b, Node node);
+int width_of(Block b, Value x);
+void *net_allocate(Net *net, size_t count, size_t size); // Zeroed; it lives as long as the model.

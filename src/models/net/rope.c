@@ -1,0 +1,178 @@
+// RoPE's frequencies. Every scaling comes down to a divisor for each pair's frequency, and one magnitude.
+#include <math.h>
+
+#include "base/sizes.h"
+#include "models/net/blocks.h"
+
+enum { MAX_PAIRS = 1024 };
+
+typedef struct {
+    int pair_count;
+    double base, magnitude;
+    float divisors[MAX_PAIRS];
+} Scaling;
+
+static double plain_frequency(const Scaling *scaling, int pair) {
+    return pow(scaling->base, -(double)pair / scaling->pair_count);
+}
+
+// The divisor of a pair that is slowed by `factor` to the extent `share`, from 0 to 1, and otherwise left alone.
+static float blend(double factor, double share) {
+    share = fmin(fmax(share, 0), 1);
+    return (float)(1 / (share / factor + 1 - share));
+}
+
+static int original_context(Block b) {
+    return count_setting(b, "rope.scaling.original_context_length", count_setting(b, "context_length", REQUIRED));
+}
+
+// How many times longer the context has become.
+static double extension(Block b) {
+    return positive_setting(b, "rope.scaling.factor",
+                            (double)count_setting(b, "context_length", REQUIRED) / original_context(b));
+}
+
+static void scale_linear(Block b, Scaling *scaling) {
+    double factor = positive_setting(b, "rope.scaling.factor", positive_setting(b, "rope.scale_linear", 1));
+    for (int i = 0; i < scaling->pair_count; i++)
+        scaling->divisors[i] = (float)factor;
+}
+
+// Pairs that turn often within the original context keep their speed, and the slow ones are stretched.
+static void scale_llama3(Block b, Scaling *scaling) {
+    double factor = positive_setting(b, "rope.scaling.factor", REQUIRED);
+    double low = positive_setting(b, "rope.scaling.low_freq_factor", REQUIRED);
+    double high = positive_setting(b, "rope.scaling.high_freq_factor", REQUIRED);
+    double context = original_context(b);
+    for (int i = 0; i < scaling->pair_count; i++) {
+        double turns = context * plain_frequency(scaling, i) / (2 * M_PI);
+        scaling->divisors[i] = blend(factor, turns < low ? 1 : turns >= high ? 0 : (high - turns) / (high - low));
+    }
+}
+
+static double yarn_magnitude(double factor, double weight) {
+    return factor > 1 ? 1 + 0.1 * weight * log(factor) : 1;
+}
+
+// The pair, as a real number, that turns this many times within the original context.
+static double pair_with_turns(Block b, const Scaling *scaling, double turns) {
+    return scaling->pair_count * log(original_context(b) / (turns * 2 * M_PI)) / log(scaling->base);
+}
+
+static void scale_yarn(Block b, Scaling *scaling) {
+    double factor = extension(b);
+    double first = pair_with_turns(b, scaling, positive_setting(b, "rope.scaling.yarn_beta_fast", 32));
+    double last = pair_with_turns(b, scaling, positive_setting(b, "rope.scaling.yarn_beta_slow", 1));
+    bool truncate = flag_setting(b, "rope.scaling.yarn_truncate", true);
+    first = fmax(truncate ? floor(first) : first, 0);
+    last = fmin(truncate ? ceil(last) : last, 2 * scaling->pair_count - 1);
+    for (int i = 0; i < scaling->pair_count; i++)
+        scaling->divisors[i] = blend(factor, (i - first) / (last == first ? 0.001 : last - first));
+    double magnitude = yarn_magnitude(factor, 1);
+    if (has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
+        magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /
+                    yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale_all_dim", 1));
+    scaling->magnitude *= positive_setting(b, "rope.scaling.yarn_attn_factor", magnitude);
+}
+
+// GGUF holds as tensors the divisors that config.json lists or implies.
+static void divide_by_tensor(Block b, const char *name, Scaling *scaling) {
+    const Weight *stored = bind_vector(b.net->top, name, ".weight", scaling->pair_count);
+    if (!stored)
+        return;
+    float divisors[MAX_PAIRS];
+    weight_row_to_floats(stored, 0, divisors);
+    for (int i = 0; i < scaling->pair_count; i++) {
+        if (!(divisors[i] > 0))
+            refuse(b, "%s must hold positive numbers", stored->name);
+        scaling->divisors[i] *= divisors[i];
+    }
+}
+
+// One table serves the whole configured context, so that a token's logits do not depend on what follows it.
+static void scale_longrope(Block b, Scaling *scaling) {
+    int original = original_context(b);
+    bool is_long = b.net->model->context > original;
+    if (source_is_gguf(b.net->settings.source)) {
+        bind_vector(b.net->top, is_long ? "rope_factors_short" : "rope_factors_long", ".weight", scaling->pair_count);
+        divide_by_tensor(b, is_long ? "rope_factors_long" : "rope_factors_short", scaling);
+        return;
+    }
+    list_setting(b, is_long ? "rope.scaling.long_factor" : "rope.scaling.short_factor", scaling->pair_count,
+                 scaling->divisors);
+    double factor = extension(b);
+    scaling->magnitude *=
+        positive_setting(b, "rope.scaling.attention_factor", factor > 1 ? sqrt(1 + log(factor) / log(original)) : 1);
+}
+
+static void apply_scaling(Block b, Scaling *scaling) {
+    // Dynamic scaling begins only past the stated context, which no sequence reaches.
+    static const struct {
+        const char *name;
+        void (*apply)(Block b, Scaling *scaling);
+    } kinds[] = {{"none", NULL},
+                 {"default", NULL},
+                 {"dynamic", NULL},
+                 {"linear", scale_linear},
+                 {"llama3", scale_llama3},
+                 {"yarn", scale_yarn},
+                 {"longrope", scale_longrope},
+                 {"su", scale_longrope}};
+    // Older GGUF files give a linear factor without naming the kind.
+    Text kind = text_setting(b, "rope.scaling.type", source_is_gguf(b.net->settings.source) ? "linear" : "none");
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (text_is(kind, kinds[i].name)) {
+            if (kinds[i].apply)
+                kinds[i].apply(b, scaling);
+            return;
+        }
+    refuse(b, "unknown RoPE scaling \"%.*s\"", TEXT_ARGUMENTS(kind));
+}
+
+// Layers with equal frequencies get the same array, and so share their sines and cosines.
+static const float *shared_frequencies(Net *net, const Scaling *scaling) {
+    float frequencies[MAX_PAIRS];
+    size_t bytes = scaling->pair_count * sizeof *frequencies;
+    for (int i = 0; i < scaling->pair_count; i++)
+        frequencies[i] = (float)(plain_frequency(scaling, i) / scaling->divisors[i]);
+    const Rope *known = BUFFER_ITEMS(&net->ropes, Rope);
+    for (size_t i = 0; i < BUFFER_COUNT(&net->ropes, Rope); i++)
+        if (known[i].pair_count == scaling->pair_count && memcmp(known[i].frequencies, frequencies, bytes) == 0)
+            return known[i].frequencies;
+    float *kept = net_allocate(net, 1, bytes);
+    if (!kept)
+        return NULL;
+    if (!buffer_append(&net->ropes, &(Rope){.pair_count = scaling->pair_count, .frequencies = kept}, sizeof(Rope)))
+        fail_memory(net->error);
+    return memcpy(kept, frequencies, bytes);
+}
+
+Value rope(Block b, Value x) {
+    double share = fmin(positive_setting(b, "rope.partial_rotary_factor", 1), 1);
+    int width = size_setting(b, "rope.dimension_count", (int)(b.head_size * share));
+    if (width < 2 || width % 2 || width > smaller(b.head_size, 2 * MAX_PAIRS))
+        refuse(b, "RoPE cannot rotate %d columns of a head of %d", width, b.head_size);
+    if (net_failed(b.net))
+        return NO_VALUE;
+    Scaling scaling = {.pair_count = width / 2, .base = positive_setting(b, "rope.freq_base", 10000), .magnitude = 1};
+    for (int i = 0; i < scaling.pair_count; i++)
+        scaling.divisors[i] = 1;
+    apply_scaling(b, &scaling);
+    if (source_is_gguf(b.net->settings.source))
+        scaling.magnitude *= positive_setting(b, "rope.scaling.attn_factor", 1);
+    if (has_weight(b.net->top, "rope_freqs"))
+        divide_by_tensor(b, "rope_freqs", &scaling);
+    Rope rotation = {.head_size = b.head_size,
+                     .pair_count = scaling.pair_count,
+                     .neighbours = b.rope_neighbours,
+                     .frequencies = shared_frequencies(b.net, &scaling),
+                     .magnitude = (float)scaling.magnitude};
+    return emit(b, (Node){.op = OP_ROPE, .inputs = {x}, .rope = rotation});
+}
+
+// People turn YaRN on by adding its settings, and leave the stated length as it was.
+int rope_context(Block b, int stated) {
+    if (!text_is(text_setting(b, "rope.scaling.type", ""), "yarn"))
+        return stated;
+    return (int)fmax(stated, fmin(round(extension(b) * original_context(b)), 1 << 30));
+}

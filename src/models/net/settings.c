@@ -1,0 +1,95 @@
+// Settings as a model asks for them: typed, within range, and for one layer.
+#include <float.h>
+#include <math.h>
+
+#include "models/net/net.h"
+
+enum { MAX_SIZE = 1 << 30 };
+
+// False where the setting is absent or something has failed.
+static bool read_scalar(Block b, const char *key, bool required, Setting *setting, Scalar *value) {
+    if (net_failed(b.net))
+        return false;
+    *setting = settings_find(&b.net->settings, key);
+    if (!setting->found && required)
+        refuse(b, "the setting \"%s\" is missing", setting->name);
+    else if (setting->is_array && b.layer == NO_LAYER)
+        refuse(b, "\"%s\" must be one value, not an array", setting->name);
+    else if (setting->is_array && setting->count != (size_t)b.net->layer_count)
+        refuse(b, "\"%s\" has %zu values for %d layers", setting->name, setting->count, b.net->layer_count);
+    if (!setting->found || net_failed(b.net))
+        return false;
+    *value = setting_element(setting, setting->is_array ? b.layer : 0);
+    return true;
+}
+
+static bool is_within(Scalar value, double least, double most) {
+    return (value.kind == KIND_INTEGER || value.kind == KIND_REAL) && value.number >= least && value.number <= most;
+}
+
+bool has_setting(Block b, const char *key) {
+    return settings_find(&b.net->settings, key).found;
+}
+
+static int integer_setting(Block b, const char *key, int least, int fallback) {
+    Setting setting;
+    Scalar value;
+    if (!read_scalar(b, key, fallback == REQUIRED, &setting, &value))
+        return fallback == REQUIRED ? least : fallback;
+    if (is_within(value, least, MAX_SIZE) && value.number == floor(value.number))
+        return (int)value.number;
+    refuse(b, "\"%s\" must be an integer from %d to %d", setting.name, least, MAX_SIZE);
+    return least;
+}
+
+int size_setting(Block b, const char *key, int fallback) {
+    return integer_setting(b, key, 0, fallback);
+}
+
+int count_setting(Block b, const char *key, int fallback) {
+    return integer_setting(b, key, 1, fallback);
+}
+
+double positive_setting(Block b, const char *key, double fallback) {
+    Setting setting;
+    Scalar value;
+    if (!read_scalar(b, key, fallback == REQUIRED, &setting, &value))
+        return fallback == REQUIRED ? 1 : fallback;
+    if (is_within(value, FLT_MIN, FLT_MAX))
+        return value.number;
+    refuse(b, "\"%s\" must be a positive number", setting.name);
+    return 1;
+}
+
+bool flag_setting(Block b, const char *key, bool fallback) {
+    Setting setting;
+    Scalar value;
+    if (!read_scalar(b, key, false, &setting, &value))
+        return fallback;
+    if (value.kind != KIND_BOOLEAN)
+        refuse(b, "\"%s\" must be true or false", setting.name);
+    return value.number != 0;
+}
+
+Text text_setting(Block b, const char *key, const char *fallback) {
+    Setting setting;
+    Scalar value;
+    if (!read_scalar(b, key, false, &setting, &value))
+        return text_of(fallback);
+    if (value.kind == KIND_TEXT)
+        return value.text;
+    refuse(b, "\"%s\" must be a string", setting.name);
+    return text_of(fallback);
+}
+
+void list_setting(Block b, const char *key, int count, float *out) {
+    Setting setting = settings_find(&b.net->settings, key);
+    bool valid = setting.is_array && setting.count == (size_t)count;
+    for (int i = 0; valid && i < count; i++) {
+        Scalar value = setting_element(&setting, i);
+        if ((valid = is_within(value, FLT_MIN, FLT_MAX)))
+            out[i] = (float)value.number;
+    }
+    if (!valid)
+        refuse(b, "\"%s\" must be an array of %d positive numbers", setting.name, count);
+}

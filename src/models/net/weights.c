@@ -1,0 +1,115 @@
+// From a name to a Weight: found, checked, marked as used, and with the value change that its file still needs.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "models/net/net.h"
+
+static NamedTensor find(Block b, const char *name, const char *suffix) {
+    char scoped[MAX_NAME];
+    snprintf(scoped, sizeof scoped, "%s%s", b.layer == NO_LAYER ? "" : "blk.#.", name);
+    return names_find_tensor(b.net->settings.source, b.net->settings.naming, scoped, b.layer, suffix);
+}
+
+bool has_weight(Block b, const char *name) {
+    return find(b, name, ".weight").tensor != NULL;
+}
+
+int64_t stored_rows(Block b, const char *name) {
+    const Tensor *tensor = find(b, name, ".weight").tensor;
+    return tensor && tensor->rank ? tensor->shape[0] : 0;
+}
+
+// Leading dimensions of 1 do not count: GGUF drops them.
+static bool has_shape(const Tensor *tensor, int64_t rows, int64_t columns) {
+    int rank = tensor->rank;
+    return (rank > 0 ? tensor->shape[rank - 1] : 1) == columns && (rank > 1 ? tensor->shape[rank - 2] : 1) == rows &&
+           tensor->count == (size_t)(rows * columns);
+}
+
+typedef struct {
+    char text[MAX_RANK * 21];
+} ShapeText;
+
+static ShapeText show_shape(const int64_t *shape, int rank) {
+    ShapeText shown = {"1"};
+    for (int i = 0, at = 0; i < rank; i++)
+        at += snprintf(shown.text + at, sizeof shown.text - at, "%s%" PRId64, i ? "x" : "", shape[i]);
+    return shown;
+}
+
+static Weight *bind(Block b, const NamedTensor *found, int64_t rows, int64_t columns) {
+    const Tensor *tensor = found->tensor;
+    int skipped = rows == 1;
+    if (!tensor)
+        refuse(b, "the tensor %s is missing", found->name);
+    else if (rows < 1 || columns < 1 || rows > MAX_WIDTH || columns > MAX_WIDTH || !has_shape(tensor, rows, columns))
+        refuse(b, "%s: expected %s, found %s", found->name,
+               show_shape((int64_t[]){rows, columns} + skipped, 2 - skipped).text,
+               show_shape(tensor->shape, tensor->rank).text);
+    else if (!tensor->format)
+        refuse(b, "%s: weights of type %s are not supported", found->name, tensor->type_name);
+    Weight *weight = net_allocate(b.net, 1, sizeof *weight);
+    if (!tensor || !weight)
+        return NULL;
+    b.net->used[tensor - b.net->settings.source->tensors] = true;
+    *weight = (Weight){.name = tensor->name.data,
+                       .format = tensor->format,
+                       .rows = (int)rows,
+                       .columns = (int)columns,
+                       .data = tensor->data,
+                       .in_file = true};
+    return weight;
+}
+
+static bool can_interleave(Block b, const Weight *weight) {
+    if (b.head_size % 2 || positive_setting(b, "rope.partial_rotary_factor", 1) != 1)
+        refuse(b, "%s: this architecture rotates whole heads of an even size", weight->name);
+    return !net_failed(b.net);
+}
+
+const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns) {
+    if (net_failed(b.net))
+        return NULL;
+    NamedTensor found = find(b, name, ".weight");
+    bool transposed = found.change == TRANSPOSED;
+    Weight *weight = bind(b, &found, transposed ? columns : rows, transposed ? rows : columns);
+    if (!weight)
+        return NULL;
+    weight->rows = (int)rows;
+    weight->columns = (int)columns;
+    weight->transposed = transposed;
+    if (found.change == INTERLEAVED && can_interleave(b, weight))
+        weight->interleaved = b.head_size;
+    return weight;
+}
+
+// Vectors are small, so a changed one is simply held as floats.
+static void interleave_vector(Block b, Weight *vector) {
+    float *values = net_allocate(b.net, vector->columns, sizeof *values);
+    if (!values)
+        return;
+    Weight column = *vector;
+    column.rows = vector->columns;
+    column.columns = 1;
+    column.interleaved = b.head_size;
+    for (int i = 0; i < column.rows; i++)
+        weight_row_to_floats(&column, i, &values[i]);
+    vector->format = format_find(FORMAT_F32);
+    vector->data = (const uint8_t *)values;
+    vector->in_file = false;
+}
+
+const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length) {
+    if (net_failed(b.net))
+        return NULL;
+    NamedTensor found = find(b, name, suffix);
+    Weight *vector = bind(b, &found, 1, length);
+    if (vector && found.change == INTERLEAVED && can_interleave(b, vector))
+        interleave_vector(b, vector);
+    return vector;
+}
+
+const Weight *bind_bias(Block b, const char *name, int64_t length) {
+    bool wanted = b.bias == BIAS_ALWAYS || (b.bias == BIAS_IF_STORED && find(b, name, ".bias").tensor);
+    return wanted ? bind_vector(b, name, ".bias", length) : NULL;
+}
