@@ -33,7 +33,8 @@ static double extension(Block b) {
 }
 
 static void scale_linear(Block b, Scaling *scaling) {
-    double factor = positive_setting(b, "rope.scaling.factor", positive_setting(b, "rope.scale_linear", 1));
+    double older = has_setting(b, "rope.scaling.type") ? REQUIRED : positive_setting(b, "rope.scale_linear", 1);
+    double factor = positive_setting(b, "rope.scaling.factor", older);
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = (float)factor;
 }
@@ -152,6 +153,8 @@ Value rope(Block b, Value x) {
     int width = size_setting(b, "rope.dimension_count", (int)(b.head_size * share));
     if (width < 2 || width % 2 || width > smaller(b.head_size, 2 * MAX_PAIRS))
         refuse(b, "RoPE cannot rotate %d columns of a head of %d", width, b.head_size);
+    if (has_setting(b, "rope.scaling.full_attention"))
+        refuse(b, "RoPE settings for each layer type are not supported for this architecture");
     if (net_failed(b.net))
         return NO_VALUE;
     Scaling scaling = {.pair_count = width / 2, .base = positive_setting(b, "rope.freq_base", 10000), .magnitude = 1};
