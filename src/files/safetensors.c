@@ -153,24 +153,37 @@ static bool read_indexed(Source *source, json_object *index, const char *file, B
     return !failed(error);
 }
 
-static bool fail_without_weights(Source *source, Error *error) {
-    const char *pickle = NULL;
-    if (source_side_path(source, "pytorch_model.bin", &source->arena, &pickle, error) && pickle)
-        return fail(error, "%s: PyTorch's pickled weights are not supported: save them as safetensors", pickle);
-    return fail(error, "%s: the folder has neither model.safetensors nor " INDEX_NAME, source->folder);
+static bool has_file(const Source *source, const char *name) {
+    Arena arena = {0};
+    const char *path;
+    bool found = source_side_path(source, name, &arena, &path, &(Error){0}) && path;
+    arena_free(&arena);
+    return found;
+}
+
+bool source_require_model(const Source *source, Error *error) {
+    if (source_is_gguf(source))
+        return source->tensor_count || fail(error, "the file holds no tensors");
+    if (!source->config)
+        return fail(error, "the folder has no config.json (for a GGUF model, name the file)");
+    if (source->file_bytes)
+        return true;
+    if (has_file(source, "pytorch_model.bin"))
+        return fail(error, "pickled weights (pytorch_model.bin) are not supported: save them as safetensors");
+    return fail(error, "the folder has neither model.safetensors nor " INDEX_NAME);
 }
 
 bool safetensors_read(Source *source, const char *file, Buffer *tensors, Error *error) {
     if (!source_side_json(source, "config.json", &source->config, error))
         return false;
-    if (!source->config)
-        return fail(error, "%s: the folder has no config.json (for a GGUF model, name the file)", source->folder);
+    if (!source->config && !has_file(source, "tokenizer.json") && !has_file(source, "tokenizer_config.json"))
+        return source_require_model(source, error) || fail_in(error, "%s", source->folder);
     json_object *index = NULL;
     if ((!file && !source_side_path(source, "model.safetensors", &source->arena, &file, error)) ||
         !source_side_json(source, INDEX_NAME, &index, error))
         return false;
     if (!index)
-        return file ? read_file(source, file, tensors, error) : fail_without_weights(source, error);
+        return !file || read_file(source, file, tensors, error);
     bool valid = read_indexed(source, index, file, tensors, error);
     json_object_put(index);
     return valid;

@@ -26,7 +26,7 @@ typedef struct Source {
     const char *path;      // As it was given.
     const char *folder;    // That holds config.json; NULL for GGUF.
     Metadata metadata;     // Empty for a folder.
-    json_object *config;   // NULL for GGUF.
+    json_object *config;   // NULL for GGUF, and for a folder that holds only a tokenizer.
     const Tensor *tensors; // Sorted by name.
     size_t tensor_count;
     size_t file_bytes; // Of all the files that hold tensors.
@@ -38,6 +38,9 @@ typedef struct Source {
 // that tell an unfinished download. Errors name the file.
 Source *source_open(const char *path, Error *error);
 void source_close(Source *source);
+
+// A source may hold no more than a tokenizer and a template. This fails, saying what is missing, where it does.
+bool source_require_model(const Source *source, Error *error);
 
 static inline bool source_is_gguf(const Source *source) {
     return source->folder == NULL;

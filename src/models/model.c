@@ -97,7 +97,7 @@ static bool record(Model *model, const Source *source, const Architecture *archi
 
 bool model_record(Model *model, const Source *source, int context, Error *error) {
     *model = (Model){0};
-    const Architecture *architecture = find_architecture(source, error);
+    const Architecture *architecture = source_require_model(source, error) ? find_architecture(source, error) : NULL;
     if (architecture && refuse_quantised_folder(source, error) && record(model, source, architecture, context, error))
         return true;
     model_free(model);
