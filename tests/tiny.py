@@ -1,0 +1,201 @@
+"""Tiny models with every parameter random, as safetensors folders and as GGUF files, and their reference logits.
+
+An architecture is tested by a module in architectures/ that lists its CASES.
+"""
+
+import ctypes
+import dataclasses
+import functools
+import json
+import tempfile
+from collections.abc import Callable
+
+import gguf
+import llama_cpp
+import numpy as np
+import torch
+import transformers
+
+VOCABULARY = 101
+TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=70).tolist()
+
+# With an f16 cache, a right engine stays within this share of the logits' standard deviation.
+TOLERANCE = 0.006
+
+SIZES = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 128,
+    "rms_norm_eps": 0.05,
+    "rope_theta": 300.0,
+}
+
+# GGUF's keys, and the attributes of a transformers config that hold them.
+KEYS = {
+    "vocab_size": "vocab_size",
+    "block_count": "num_hidden_layers",
+    "context_length": "max_position_embeddings",
+    "embedding_length": "hidden_size",
+    "feed_forward_length": "intermediate_size",
+    "attention.head_count": "num_attention_heads",
+    "attention.head_count_kv": "num_key_value_heads",
+    "attention.key_length": "head_dim",
+    "attention.value_length": "head_dim",
+    "attention.layer_norm_rms_epsilon": "rms_norm_eps",
+    "attention.layer_norm_epsilon": "layer_norm_epsilon",
+}
+
+torch.set_num_threads(1)
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+_silence = llama_cpp.llama_log_callback(lambda *_: None)
+llama_cpp.llama_log_set(_silence, None)
+
+
+@dataclasses.dataclass
+class Gguf:
+    """A GGUF file's contents, for a test to change. Keys other than general.* lack the architecture."""
+
+    architecture: str
+    keys: dict
+    tensors: dict
+
+    def write(self, path, kind="F32", **options):
+        """Stores the matrices as `kind`, and passes `options` to the writer."""
+        writer = gguf.GGUFWriter(path, self.architecture, **options)
+        writer.add_tokenizer_model("none")
+        for key, value in self.keys.items():
+            if key == "general.alignment":
+                writer.add_custom_alignment(value)
+            else:
+                value_type = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+                writer.add_key_value(
+                    key if key.startswith("general.") else f"{self.architecture}.{key}", value, value_type
+                )
+        for name, values in self.tensors.items():
+            if values.ndim > 1 and kind != "F32":
+                writer.add_tensor(name, quantise(values, kind), raw_dtype=gguf.GGMLQuantizationType[kind])
+            else:
+                writer.add_tensor(name, np.ascontiguousarray(values))
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return path
+
+
+@dataclasses.dataclass(eq=False)
+class Tiny:
+    name: str
+    model_type: str
+    config: dict  # As published files spell it.
+    architecture: str | None = None  # GGUF's. None where GGUF cannot express the case.
+    convert: Callable | None = None  # Changes a Gguf, given the transformers config, as llama.cpp's converter does.
+
+    def build(self):
+        config = transformers.AutoConfig.for_model(self.model_type, **json.loads(json.dumps(self.config)))
+        model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+        generator = torch.Generator().manual_seed(1)
+        for name, parameter in model.named_parameters():
+            noise = torch.randn(parameter.shape, generator=generator)
+            if parameter.ndim > 1:
+                parameter.data = noise / parameter.shape[-1] ** 0.5
+            else:
+                parameter.data = 0.3 * noise + (not name.endswith("bias"))
+        return model
+
+    @functools.cached_property
+    def model(self):
+        return self.build()
+
+    def save(self, folder, published=True, **options):
+        """Writes config.json as the case spells it, or else as today's transformers does."""
+        self.model.save_pretrained(folder, **options)
+        if published:
+            (folder / "config.json").write_text(json.dumps({"model_type": self.model_type, **self.config}))
+        return folder
+
+    def gguf(self):
+        config = self.model.config
+        architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == self.architecture)
+        names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+        tensors = {
+            names.get_name(name, try_suffixes=(".weight", ".bias")): parameter.detach().numpy().copy()
+            for name, parameter in self.model.named_parameters()
+        }
+        keys = {key: getattr(config, name) for key, name in KEYS.items() if getattr(config, name, None) is not None}
+        contents = Gguf(self.architecture, keys | rope_keys(getattr(config, "rope_parameters", None)), tensors)
+        if self.convert:
+            self.convert(contents, config)
+        return contents
+
+
+def rope_keys(rope):
+    if not rope:
+        return {}
+    keys = {"rope.freq_base": float(rope["rope_theta"])}
+    if rope["rope_type"] in ("linear", "yarn", "longrope"):
+        keys["rope.scaling.type"] = rope["rope_type"]
+    if rope["rope_type"] in ("linear", "yarn"):
+        keys["rope.scaling.factor"] = rope["factor"]
+    if rope["rope_type"] in ("yarn", "longrope"):
+        keys["rope.scaling.original_context_length"] = rope["original_max_position_embeddings"]
+    return keys
+
+
+def quantise(matrix, kind):
+    """The matrix's bytes in a GGUF type, by ggml's own quantiser."""
+    type_id = gguf.GGMLQuantizationType[kind]
+    matrix = np.ascontiguousarray(matrix, np.float32)
+    stored = np.empty(gguf.quant_shape_to_byte_shape(matrix.shape, type_id), np.uint8)
+    quantise_rows = llama_cpp.llama_cpp._lib.ggml_quantize_chunk
+    quantise_rows.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_void_p]
+    columns = matrix.shape[-1]
+    quantise_rows(type_id, matrix.ctypes.data, stored.ctypes.data, 0, matrix.size // columns, columns, None)
+    return stored
+
+
+def transformers_logits(model, tokens=TOKENS):
+    with torch.no_grad():
+        return model(torch.tensor([tokens])).logits[0].float().numpy()
+
+
+def llama_cpp_logits(path, tokens=TOKENS):
+    model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+    assert model, f"llama.cpp cannot load {path}"
+    options = llama_cpp.llama_context_default_params()
+    options.n_ctx, options.n_threads, options.n_threads_batch, options.flash_attn_type = 0, 1, 1, 0
+    options.type_k = options.type_v = gguf.GGMLQuantizationType.F32
+    context = llama_cpp.llama_init_from_model(model, options)
+    batch = llama_cpp.llama_batch_init(len(tokens), 0, 1)
+    try:
+        batch.n_tokens = len(tokens)
+        for i, token in enumerate(tokens):
+            batch.token[i], batch.pos[i], batch.logits[i], batch.n_seq_id[i], batch.seq_id[i][0] = token, i, 1, 1, 0
+        assert llama_cpp.llama_decode(context, batch) == 0
+        vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+        return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(tokens), vocabulary)).copy()
+    finally:
+        llama_cpp.llama_batch_free(batch)
+        llama_cpp.llama_free(context)
+        llama_cpp.llama_model_free(model)
+
+
+def logits_command(path, out, tokens=TOKENS):
+    return "logits", path, "--tokens", ",".join(map(str, tokens)), "-o", out
+
+
+def inlay_logits(inlay, path, *options, tokens=TOKENS):
+    with tempfile.TemporaryDirectory() as folder:
+        inlay(*logits_command(path, f"{folder}/logits.npy", tokens), *options)
+        return np.load(f"{folder}/logits.npy")
+
+
+def distance(found, expected):
+    """The largest difference, in standard deviations of the expected logits."""
+    assert found.shape == expected.shape
+    return np.abs(found - expected).max() / expected.std()
