@@ -1,6 +1,33 @@
 # The tensor library: base to backend. It needs only libc.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+list(REMOVE_ITEM core_sources ${kernel_sources})
 
 add_library(inlay_core OBJECT ${core_sources})
 target_include_directories(inlay_core PUBLIC src include)
 target_link_libraries(inlay_core PUBLIC Threads::Threads m)
+
+# These loops rely on the vectoriser, which older compilers leave off at -O2.
+file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)
+set_source_files_properties(${vectorised_sources} PROPERTIES COMPILE_OPTIONS -O3)
+
+# The kernels are compiled once for each instruction set, and one set is chosen at run time.
+macro(add_instruction_set name)
+  add_library(kernels_${name} OBJECT ${kernel_sources})
+  target_include_directories(kernels_${name} PRIVATE src)
+  target_compile_definitions(kernels_${name} PRIVATE ISA_NAME=${name} ISA_HEADER="backend/cpu/isa/${name}.h")
+  # Full debug information on the unrolled tiles would triple their compile time.
+  target_compile_options(kernels_${name} PRIVATE -g1 ${ARGN})
+  list(APPEND kernel_objects $<TARGET_OBJECTS:kernels_${name}>)
+endmacro()
+
+add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  add_instruction_set(avx2 ${avx2_flags})
+  add_instruction_set(avx512 ${avx512_flags})
+  add_instruction_set(avx512bf16 ${avx512_flags} -mavx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon -march=armv8.2-a+dotprod)
+endif()

@@ -5,8 +5,8 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/files/*.c src/text/*.c sr
 add_library(inlay_engine OBJECT ${engine_sources})
 target_link_libraries(inlay_engine PUBLIC inlay_core PkgConfig::ENGINE)
 
-add_library(inlay_static STATIC)
-add_library(inlay_shared SHARED)
+add_library(inlay_static STATIC ${kernel_objects})
+add_library(inlay_shared SHARED ${kernel_objects})
 foreach(library inlay_static inlay_shared)
   target_link_libraries(${library} PRIVATE inlay_core inlay_engine)
   target_include_directories(${library} PUBLIC include)

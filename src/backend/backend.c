@@ -1,8 +1,15 @@
 #include "backend/backend.h"
 
+#include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error) {
-    (void)name, (void)threads;
-    return reference_open(graph, error);
+    if (!name || strcmp(name, "cpu") == 0)
+        return cpu_open(NULL, graph, threads, error);
+    if (text_starts_with(text_of(name), text_of("cpu:")))
+        return cpu_open(name, graph, threads, error);
+    if (strcmp(name, "reference") == 0)
+        return reference_open(graph, error);
+    error_set(error, "unknown backend '%s': there are cpu, cpu:INSTRUCTION_SET and reference", name);
+    return NULL;
 }

@@ -7,7 +7,7 @@ typedef struct {
     const char *name;
     int required_inputs, allowed_inputs;
     size_t parameter_bytes;
-    bool mixes_rows; // It needs every token's row of its inputs, whichever rows are wanted.
+    bool writes_cache; // So it runs for every token, whichever rows are wanted and whoever uses its value.
     // Checks the parameters and the inputs' widths, and sets the width. The node comes with its inputs' rows and its
     // first input's width.
     bool (*shape)(const Graph *graph, Node *node, Error *error);

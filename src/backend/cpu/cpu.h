@@ -1,0 +1,10 @@
+// The threaded backend, on whichever instruction set this processor has.
+#pragma once
+
+#include "backend/backend.h"
+
+// `name` is such as "cpu:avx2", or NULL for the fastest.
+Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error);
+
+// The names that this processor can run, fastest first; NULL past the last.
+const char *cpu_name(int index);

@@ -1,0 +1,86 @@
+// AVX-512 with VNNI. lanes.h says what each part does.
+#pragma once
+
+#include <immintrin.h>
+
+#define LANES 16
+#include "backend/cpu/isa/lanes.h"
+
+enum { TILE_STRIPS = 2, TILE_TOKENS = 6, FLOAT_TOKENS = 6, PANEL_GROUPS = 16 };
+
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE Floats at_least(Floats x, Floats bound) {
+    return _mm512_max_ps(bound, x);
+}
+
+INLINE Floats at_most(Floats x, Floats bound) {
+    return _mm512_min_ps(bound, x);
+}
+
+INLINE Words larger_words(Words a, Words b) {
+    return (Words)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE Floats swap_lanes(Floats x, int distance) {
+    return distance == 1   ? _mm512_permute_ps(x, 0xb1)
+           : distance == 2 ? _mm512_permute_ps(x, 0x4e)
+           : distance == 4 ? _mm512_shuffle_f32x4(x, x, 0xb1)
+                           : _mm512_shuffle_f32x4(x, x, 0x4e);
+}
+
+INLINE Words zip(Words a, Words b, bool upper) {
+    Words order = (Words){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23} + (upper ? 8 : 0);
+    return (Words)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);
+}
+
+INLINE Floats widen_halves(const void *halves) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(halves));
+}
+
+INLINE void narrow_halves(void *halves, Floats x) {
+    _mm256_storeu_si256(halves, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE Ints widen_bytes(const void *bytes) {
+    return (Ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(bytes));
+}
+
+INLINE void narrow_bytes(void *bytes, Ints x) {
+    _mm_storeu_si128(bytes, _mm512_cvtepi32_epi8((__m512i)x));
+}
+
+// A dot product starts from the bits of 1.5 × 2²³, where a float's last bit is worth 1. So its integer is at once the
+// float 1.5 × 2²³ + dot, and one multiply-add both converts and scales it. A scale has at most 18 significant bits,
+// so the offset is exact.
+enum { DOT_BIAS_BITS = 0x4b400000 };
+
+INLINE CodeSum dot_sum_codes(const void *codes) {
+    __m128i sums = _mm_sad_epu8(_mm_loadu_si128(codes) ^ _mm_set1_epi8(-128), _mm_setzero_si128());
+    return (CodeSum){_mm_cvtsi128_si32(sums + _mm_unpackhi_epi64(sums, sums)) - 16 * 128, 0};
+}
+
+INLINE uint32_t dot_start(CodeSum sum, int zero) {
+    return DOT_BIAS_BITS - zero * sum.lower;
+}
+
+// gcc 12 copies the accumulator around the intrinsic.
+INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
+    (void)wide;
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(dot) : "v"(weights), "v"(inputs));
+    return dot;
+}
+
+INLINE Floats dot_offset(Floats scale) {
+    return scale * -0x1.8p23f;
+}
+
+INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
+    (void)wide;
+    return multiply_add((Floats)dot, scale, offset);
+}
+
+#define PEAK_INTEGER(sum, a) __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(a))
+#define PEAK_FLOAT(sum, a) __asm__ volatile("vfmadd231ps %1, %1, %0" : "+v"(sum) : "v"(a))

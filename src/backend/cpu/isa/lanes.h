@@ -1,0 +1,33 @@
+// The vector types, once an instruction set's header has defined LANES. Such a header then gives:
+//
+//   TILE_STRIPS × TILE_TOKENS  the integer tile, in vectors of rows and in tokens; FLOAT_TOKENS, for the float tile
+//   PANEL_GROUPS               how much of K an expanded panel holds, to stay in the first cache
+//   multiply_add               a × b + c
+//   at_least, at_most          bounds that keep a NaN in x
+//   larger_words               of values below 2³¹
+//   swap_lanes                 exchanges lanes i and i ^ distance
+//   zip                        a0 b0 a1 b1 ..., from the lower or the upper halves
+//   widen_*, narrow_*          LANES f16 values or bytes, from and to memory
+//   dot_*                      an exact dot product, four bytes a lane at a time, in a form that is the header's own:
+//       dot_sum_codes          sums 16 of an input's codes
+//       dot_start              from such sums, the start that cancels the weights' zero point
+//       dot_add                adds unsigned weights × signed inputs. `wide` weights have eight bits.
+//       dot_offset, dot_scale  give float(dot) × scale, rounded once
+//   PEAK_INTEGER, PEAK_FLOAT   the instructions that define the machine's limits
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+
+// A sum of codes, in two parts where the instruction set accumulates in 16-bit halves.
+typedef struct {
+    int lower, upper;
+} CodeSum;

@@ -1,0 +1,105 @@
+// Cuts a product of quantised weights into tiles.
+#include "backend/cpu/kernels/code_tile.h"
+
+typedef void TileFunction(const CodeTile *tile);
+
+// Few tokens leave registers for more strips, and each strip is another stream from memory.
+INLINE int streamed_strips(int tokens) {
+    return tokens * MOST_STRIPS <= TILE_TOKENS * TILE_STRIPS ? MOST_STRIPS : TILE_STRIPS;
+}
+
+#define DEFINE_TILES(tokens, name, ...)                                                          \
+    static void streamed_##name##_##tokens(const CodeTile *tile) {                               \
+        if ((tokens) <= TILE_TOKENS)                                                             \
+            code_tile((TileShape){{__VA_ARGS__}, false, streamed_strips(tokens), tokens}, tile); \
+    }                                                                                            \
+    static void expanded_##name##_##tokens(const CodeTile *tile) {                               \
+        if ((tokens) <= TILE_TOKENS)                                                             \
+            code_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile);              \
+    }
+#define DEFINE_LAYOUT(name, ...)                      \
+    EACH_TOKEN_COUNT(DEFINE_TILES, name, __VA_ARGS__) \
+    static void expand_##name(const CodeTile *tile) { \
+        expand_panel((Layout){__VA_ARGS__}, tile);    \
+    }
+EACH_LAYOUT(DEFINE_LAYOUT)
+
+typedef struct {
+    TileFunction *expand, *streamed[MOST_TILE_TOKENS], *expanded[MOST_TILE_TOKENS];
+} Tiles;
+
+#define TILE_ENTRY(tokens, name) name##_##tokens,
+#define TILES_ENTRY(name, ...) \
+    {expand_##name, {EACH_TOKEN_COUNT(TILE_ENTRY, streamed_##name)}, {EACH_TOKEN_COUNT(TILE_ENTRY, expanded_##name)}},
+static const Tiles all_tiles[] = {EACH_LAYOUT(TILES_ENTRY)};
+
+static const uint8_t *strip_at(const Product *product, int row) {
+    return beyond(product->matrix->data, (intptr_t)((product->first_row + row) * product->matrix->row_bytes));
+}
+
+// One tile's worth of tokens is bound by memory. A tile's strips lie far apart, so that each goes on where the last
+// tile's ended.
+static void multiply_streamed(const Product *product, const Tiles *tiles) {
+    int stream_rows = product->row_count / streamed_strips(product->token_count);
+    CodeTile tile = {.strip_step = stream_rows * product->matrix->row_bytes,
+                     .end_group = product->matrix->columns / QUANTISED_GROUP,
+                     .inputs = product->inputs,
+                     .token_step = product->row_count,
+                     .sums_strip_step = stream_rows};
+    for (int row = 0; row < stream_rows; row += LANES) {
+        tile.packed = strip_at(product, row);
+        tile.sums = product->sums + row;
+        tiles->streamed[product->token_count - 1](&tile);
+    }
+}
+
+// The tiles share out the prefetching of the next panel, so that memory is busy for as long as they are.
+static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile *tile, size_t upcoming_bytes) {
+    int groups = (int)(tile->end_group - tile->first_group), tokens = product->token_count;
+    int tile_count = (int)divide_up(tokens, TILE_TOKENS), lines_left = (int)(upcoming_bytes / ALIGNMENT) + 1;
+    int lines = (int)divide_up(lines_left, (int64_t)tile_count * groups);
+    // The first tiles are full, and the last few have one token less, since a nearly empty tile is slow.
+    int fewer = tokens / tile_count, fuller_tiles = tokens % tile_count;
+    tiles->expand(tile);
+    tile->inputs = product->inputs;
+    for (int i = 0; i < tile_count; i++) {
+        int count = fewer + (i < fuller_tiles);
+        tile->upcoming_lines = lines_left > 0 ? lines : 0;
+        tiles->expanded[count - 1](tile);
+        tile->inputs += count;
+        tile->sums += count * tile->token_step;
+        tile->upcoming = beyond(tile->upcoming, (intptr_t)lines * groups * ALIGNMENT);
+        lines_left -= lines * groups;
+    }
+}
+
+// Many tokens are bound by arithmetic. A panel stays in the first cache while every token passes, and the tokens'
+// share of K stays in the second while every row does.
+static void multiply_expanded(const Product *product, const Tiles *tiles) {
+    enum { PANEL_ROWS = TILE_STRIPS * LANES };
+    const Layout layout = format_layout(product->matrix->format);
+    int groups = product->matrix->columns / QUANTISED_GROUP;
+    int depth = even_part(groups, PANEL_GROUPS, layout.block_length / QUANTISED_GROUP);
+    size_t panel_bytes = block_of(layout, product->matrix->data, depth) - product->matrix->data;
+    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
+                     .panel = product->scratch,
+                     .token_step = product->row_count,
+                     .sums_strip_step = LANES};
+    for (int first = 0, part = 0; first < groups; first += depth, part++) {
+        tile.first_group = first;
+        tile.end_group = (unsigned)smaller(first + depth, groups);
+        for (int row = 0; row < product->row_count; row += PANEL_ROWS) {
+            bool wraps = row + PANEL_ROWS == product->row_count, is_last = wraps && first + depth >= groups;
+            tile.upcoming = is_last ? strip_at(product, product->row_count)
+                                    : strip_at(product, wraps ? 0 : row + PANEL_ROWS) + (part + wraps) * panel_bytes;
+            tile.packed = strip_at(product, row);
+            tile.sums = product->sums + row;
+            multiply_panel(product, tiles, &tile, panel_bytes);
+        }
+    }
+}
+
+void ISA(multiply_codes)(const Product *product) {
+    const Tiles *tiles = &all_tiles[layout_index(product->matrix->format)];
+    (product->token_count <= TILE_TOKENS ? multiply_streamed : multiply_expanded)(product, tiles);
+}

@@ -1,0 +1,191 @@
+// The one loop that multiplies quantised weights by quantised inputs. For each run of codes, in ascending K:
+//
+//     sum = fma(float(exact integer dot product) × weight scale, input scale, sum)
+//
+// and, after each group, one more fma for a min. It reads packed strips, or a panel that was expanded from them.
+#pragma once
+
+#include "backend/cpu/kernels/packed.h"
+
+enum { MOST_STRIPS = 4, STREAM_AHEAD = 1536 };
+
+typedef struct {
+    Floats scale, offset;
+} RunScale;
+
+// A strip's group with a byte for each code, and its scales as floats.
+typedef struct {
+    Words codes[GROUP_WORDS];
+    Floats addend;
+    RunScale runs[2];
+} Expanded;
+
+typedef struct {
+    const uint8_t *packed; // The first strip.
+    size_t strip_step;     // In bytes.
+    Expanded *panel;       // [group][TILE_STRIPS]
+    unsigned first_group, end_group;
+    const void *const *inputs;
+    float *sums;
+    size_t token_step, sums_strip_step; // In floats.
+    // While it works from a panel, a tile prefetches this many lines a group, of each strip of the next.
+    const uint8_t *upcoming;
+    int upcoming_lines;
+} CodeTile;
+
+INLINE const uint8_t *block_of(Layout layout, const uint8_t *strip, unsigned group) {
+    return strip + group / (layout.block_length / QUANTISED_GROUP) * block_bytes(layout);
+}
+
+INLINE unsigned place_in_block(Layout layout, unsigned group) {
+    return group % (layout.block_length / QUANTISED_GROUP);
+}
+
+INLINE const uint8_t *codes_of(Layout layout, const uint8_t *strip, unsigned group) {
+    return block_of(layout, strip, group) + codes_offset(layout) + place_in_block(layout, group) * group_bytes(layout);
+}
+
+INLINE Words unpack_word(Layout layout, const uint8_t *codes, int word) {
+    if (layout.bits == 8)
+        return load_words(codes + word * sizeof(Words));
+    Words nibbles = load_words(codes + word % 4 * sizeof(Words)) >> (word / 4 * 4) & 0x0f0f0f0f;
+    if (layout.bits == 4)
+        return nibbles;
+    int width = layout.bits - 4, shift = word * width % 8;
+    Words top = load_words(codes + (4 + word * width / 8) * sizeof(Words));
+    return nibbles | ((shift < 4 ? top << (4 - shift) : top >> (shift - 4)) & (width == 1 ? 0x10101010 : 0x30303030));
+}
+
+// Part 0 is the scale, and part 1 the min.
+INLINE Floats unpack_scale(Layout layout, const uint8_t *strip, unsigned group, int run, int part) {
+    const uint8_t *block = block_of(layout, strip, group);
+    Floats scale = widen_halves(block + sizeof(uint16_t) * LANES * part);
+    if (!factor_count(layout))
+        return scale;
+    size_t index = part * factor_count(layout) + place_in_block(layout, group) * (QUANTISED_GROUP / layout.run_length);
+    return scale * __builtin_convertvector(widen_bytes(block + factors_offset(layout) + (index + run) * LANES), Floats);
+}
+
+INLINE RunScale unpack_run_scale(Layout layout, const uint8_t *strip, unsigned group, int run) {
+    Floats scale = unpack_scale(layout, strip, group, run, 0);
+    return (RunScale){scale, dot_offset(scale)};
+}
+
+// Five-bit codes are centred even where they have a min, which keeps AVX2's sums within 16 bits.
+INLINE Floats unpack_addend(Layout layout, const uint8_t *strip, unsigned group) {
+    Floats addend = -unpack_scale(layout, strip, group, 0, 1);
+    return layout.bits == 5 ? multiply_add(unpack_scale(layout, strip, group, 0, 0), splat(16), addend) : addend;
+}
+
+INLINE Words start_of(Layout layout, const Group *input, int run) {
+    if (layout.bits == 4 && layout.has_min)
+        return dot_start((CodeSum){0, 0}, 0) + (Words){0};
+    return splat_word(layout.bits == 4   ? &input->start_4
+                      : layout.bits == 5 ? &input->start_5
+                      : layout.bits == 6 ? &input->start_6[run]
+                                         : &input->start_8);
+}
+
+INLINE void expand_panel(Layout layout, const CodeTile *given) {
+    const CodeTile tile = *given;
+    Expanded *out = tile.panel;
+    for (unsigned group = tile.first_group; group < tile.end_group; group++) {
+        for (int s = 0; s < TILE_STRIPS; s++, out++) {
+            const uint8_t *strip = tile.packed + s * tile.strip_step;
+            Expanded expanded;
+            UNROLLED for (int word = 0; word < GROUP_WORDS; word++) expanded.codes[word] =
+                unpack_word(layout, codes_of(layout, strip, group), word);
+            UNROLLED for (int word = 0; word < GROUP_WORDS; word++) out->codes[word] = expanded.codes[word];
+            UNROLLED for (int run = 0; run < QUANTISED_GROUP / layout.run_length; run++) out->runs[run] =
+                unpack_run_scale(layout, strip, group, run);
+            if (layout.has_min)
+                out->addend = unpack_addend(layout, strip, group);
+        }
+    }
+}
+
+// Fixed when a tile is compiled.
+typedef struct {
+    Layout layout;
+    bool expanded;
+    int strips, tokens;
+} TileShape;
+
+// Where a tile has got to.
+typedef struct {
+    const uint8_t *strips[MOST_STRIPS];
+    const Expanded *panel;
+    const Group *inputs[MOST_TILE_TOKENS];
+    unsigned group;
+    Floats sums[MOST_STRIPS][MOST_TILE_TOKENS];
+} Cursor;
+
+#define EACH_STRIP UNROLLED for (int s = 0; s < shape.strips; s++)
+#define EACH_TOKEN UNROLLED for (int t = 0; t < shape.tokens; t++)
+
+INLINE void add_run(TileShape shape, Cursor *at, int run) {
+    const Layout layout = shape.layout;
+    const int words = layout.run_length / 4;
+    Words dots[MOST_STRIPS][MOST_TILE_TOKENS], codes[MOST_STRIPS];
+    EACH_TOKEN EACH_STRIP dots[s][t] = start_of(layout, &at->inputs[t][at->group], run);
+    UNROLLED for (int word = run * words; word < (run + 1) * words; word++) {
+        EACH_STRIP codes[s] = shape.expanded ? at->panel[s].codes[word]
+                                             : unpack_word(layout, codes_of(layout, at->strips[s], at->group), word);
+        EACH_TOKEN {
+            Words input = splat_word(at->inputs[t][at->group].codes + 4 * word);
+            EACH_STRIP dots[s][t] = dot_add(dots[s][t], codes[s], input, layout.bits == 8);
+        }
+    }
+    RunScale scales[MOST_STRIPS];
+    EACH_STRIP scales[s] =
+        shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
+    EACH_TOKEN {
+        Floats input_scale = splat(at->inputs[t][at->group].scale);
+        EACH_STRIP {
+            Floats product = dot_scale(dots[s][t], scales[s].scale, scales[s].offset, layout.bits == 8);
+            at->sums[s][t] = multiply_add(product, input_scale, at->sums[s][t]);
+        }
+    }
+}
+
+INLINE void add_mins(TileShape shape, Cursor *at) {
+    Floats addends[MOST_STRIPS];
+    EACH_STRIP addends[s] =
+        shape.expanded ? at->panel[s].addend : unpack_addend(shape.layout, at->strips[s], at->group);
+    EACH_TOKEN {
+        Floats input_sum = splat(at->inputs[t][at->group].sum);
+        EACH_STRIP at->sums[s][t] = multiply_add(addends[s], input_sum, at->sums[s][t]);
+    }
+}
+
+INLINE void prefetch_streams(TileShape shape, const Cursor *at) {
+    const size_t bytes = block_bytes(shape.layout) / (shape.layout.block_length / QUANTISED_GROUP);
+    EACH_STRIP {
+        UNROLLED for (size_t line = 0; line < bytes; line += ALIGNMENT)
+            prefetch(beyond(at->strips[s], (intptr_t)(at->group * bytes + line + STREAM_AHEAD)));
+    }
+}
+
+INLINE void code_tile(TileShape shape, const CodeTile *tile) {
+    Cursor at;
+    at.panel = tile->panel;
+    EACH_STRIP at.strips[s] = tile->packed + s * tile->strip_step;
+    EACH_TOKEN at.inputs[t] = tile->inputs[t];
+    EACH_TOKEN EACH_STRIP at.sums[s][t] =
+        tile->first_group ? load(tile->sums + t * tile->token_step + s * tile->sums_strip_step) : splat(0);
+    const uint8_t *upcoming = tile->upcoming;
+    for (at.group = tile->first_group; at.group < tile->end_group; at.group++) {
+        if (!shape.expanded)
+            prefetch_streams(shape, &at);
+        for (int line = 0; shape.expanded && line < tile->upcoming_lines; line++) {
+            EACH_STRIP prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step)));
+            upcoming = beyond(upcoming, ALIGNMENT);
+        }
+        UNROLLED for (int run = 0; run < QUANTISED_GROUP / shape.layout.run_length; run++) add_run(shape, &at, run);
+        if (shape.layout.has_min)
+            add_mins(shape, &at);
+        if (shape.expanded)
+            at.panel += TILE_STRIPS;
+    }
+    EACH_TOKEN EACH_STRIP store(tile->sums + t * tile->token_step + s * tile->sums_strip_step, at.sums[s][t]);
+}

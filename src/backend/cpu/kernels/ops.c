@@ -1,0 +1,30 @@
+#include "backend/cpu/kernels/ops.h"
+
+#define QUOTED(name) QUOTED_TEXT(name)
+#define QUOTED_TEXT(name) #name
+
+static const Kernel view = {0};
+
+const InstructionSet ISA(set) = {
+    .name = "cpu:" QUOTED(ISA_NAME),
+    .ops =
+        {
+            [OP_CONSTANT] = &ISA(constant),
+            [OP_LOOKUP] = &ISA(lookup),
+            [OP_MATMUL] = &ISA(matmul),
+            [OP_NORM] = &ISA(norm),
+            [OP_ROPE] = &ISA(rope),
+            [OP_ANGLES] = &ISA(angles),
+            [OP_STORE] = &ISA(store),
+            [OP_ATTEND] = &ISA(attend),
+            [OP_ADD] = &ISA(elementwise),
+            [OP_MULTIPLY] = &ISA(elementwise),
+            [OP_SCALE] = &ISA(elementwise),
+            [OP_ACTIVATE] = &ISA(elementwise),
+            [OP_SLICE] = &view,
+            [OP_WANTED] = &ISA(copy),
+            [OP_QUANTISE] = &ISA(copy),
+        },
+    .quantise = ISA(quantise),
+    .measure = ISA(measure),
+};

@@ -1,0 +1,148 @@
+// Rearranges stored weights, without loss, as packed.h describes.
+#include "backend/cpu/kernels/packed.h"
+#include "base/mapping.h"
+
+typedef struct {
+    const Weight *weight;
+    const Packed *packed;
+    View scratch;
+} Job;
+
+INLINE void pack_scales(Layout layout, const Unpacked rows[LANES], int block, uint8_t *restrict out) {
+    uint8_t *factors = out + factors_offset(layout);
+    for (int lane = 0; lane < LANES; lane++) {
+        memcpy(out + sizeof(uint16_t) * lane, &rows[lane].scales[block], sizeof(uint16_t));
+        if (layout.has_min)
+            memcpy(out + sizeof(uint16_t) * (LANES + lane), &rows[lane].mins[block], sizeof(uint16_t));
+        UNROLLED for (int run = 0; run < factor_count(layout); run++) {
+            factors[run * LANES + lane] = rows[lane].scale_factors[run];
+            if (layout.has_min)
+                factors[(factor_count(layout) + run) * LANES + lane] = rows[lane].min_factors[run];
+        }
+    }
+}
+
+INLINE void pack_group(Layout layout, const Words words[GROUP_WORDS], uint8_t *out) {
+    Words vectors[8] = {0};
+    int top_width = layout.bits - 4;
+    UNROLLED for (int w = 0; w < GROUP_WORDS; w++) {
+        if (layout.bits == 8) {
+            vectors[w] = words[w];
+            continue;
+        }
+        vectors[w % 4] |= (top_width ? words[w] & 0x0f0f0f0f : words[w]) << (w / 4 * 4);
+        if (top_width)
+            vectors[4 + w * top_width / 8] |= (words[w] >> 4 & 0x03030303) << (w * top_width % 8);
+    }
+    UNROLLED for (int v = 0; v < layout.bits; v++) store_words(out + v * sizeof(Words), vectors[v]);
+}
+
+INLINE void pack_columns(Layout layout, const Unpacked rows[LANES], int length, uint8_t *out) {
+    Words words[UNPACKED_LENGTH / 4];
+    for (int first = 0; first < length / 4; first += LANES) {
+        Words square[LANES];
+        UNROLLED for (int lane = 0; lane < LANES; lane++) square[lane] = load_words(rows[lane].codes + 4 * first);
+        transpose(square);
+        UNROLLED for (int i = 0; i < LANES; i++) words[first + i] = square[i];
+    }
+    int groups = layout.block_length / QUANTISED_GROUP;
+    for (int block = 0; block < length / layout.block_length; block++, out += block_bytes(layout)) {
+        pack_scales(layout, rows, block, out);
+        for (int g = 0; g < groups; g++)
+            pack_group(layout, words + (block * groups + g) * GROUP_WORDS,
+                       out + codes_offset(layout) + g * group_bytes(layout));
+    }
+}
+
+#define DEFINE_PACKER(name, ...)                                                    \
+    static void pack_##name(const Unpacked rows[LANES], int length, uint8_t *out) { \
+        pack_columns((Layout){__VA_ARGS__}, rows, length, out);                     \
+    }
+#define PACKER_ENTRY(name, ...) pack_##name,
+EACH_LAYOUT(DEFINE_PACKER)
+static void (*const packers[])(const Unpacked rows[LANES], int length, uint8_t *out) = {EACH_LAYOUT(PACKER_ENTRY)};
+
+static void pack_code_strip(const Packed *packed, const uint8_t *const stored[LANES], uint8_t *out) {
+    const Format *format = packed->format;
+    const size_t stored_step = format_bytes(format, UNPACKED_LENGTH), row_bytes = format_bytes(format, packed->columns);
+    const size_t packed_step = UNPACKED_LENGTH / format->block_length * block_bytes(format_layout(format));
+    const int layout = layout_index(format);
+    Unpacked rows[LANES] = {0};
+    for (size_t first = 0, offset = 0; offset < row_bytes; first += UNPACKED_LENGTH, offset += stored_step) {
+        int length = (int)smaller(UNPACKED_LENGTH, packed->columns - (int64_t)first);
+        int blocks = length / format->block_length;
+        for (int lane = 0; lane < LANES; lane++) {
+            for (size_t line = 0; line < stored_step; line += ALIGNMENT)
+                prefetch(beyond(stored[0], (intptr_t)(LANES * (row_bytes + offset) + lane * stored_step + line)));
+            format->unpack(stored[lane] + offset, blocks, &rows[lane]);
+        }
+        packers[layout](rows, length, out);
+        out += packed_step;
+    }
+}
+
+// A word is an F32 column, or a pair of 16-bit ones.
+static void store_float_word(FormatId type, Words word, uint8_t *out) {
+    if (type != FORMAT_F16) {
+        store_words(out, word);
+        return;
+    }
+    typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+    Halves even = __builtin_convertvector(word, Halves), odd = __builtin_convertvector(word >> 16, Halves);
+    memcpy(out, &even, sizeof even);
+    memcpy(out + FLOAT_ROWS * sizeof(uint16_t), &odd, sizeof odd);
+}
+
+static void pack_float_strip(const Packed *packed, const uint8_t *const stored[LANES], int first_row) {
+    FormatId type = packed->format->id;
+    size_t bytes = format_bytes(packed->format, packed->columns);
+    int in_band = first_row % FLOAT_ROWS;
+    uint8_t *out = packed->data + (first_row - in_band) * packed->row_bytes + in_band * (type == FORMAT_F16 ? 2 : 4);
+    for (size_t offset = 0; offset < bytes; offset += sizeof(Words)) {
+        Words square[LANES];
+        for (int lane = 0; lane < LANES; lane++) {
+            square[lane] = offset + sizeof(Words) <= bytes ? load_words(stored[lane] + offset) : (Words){0};
+            if (offset + sizeof(Words) > bytes)
+                memcpy(&square[lane], stored[lane] + offset, bytes - offset);
+            prefetch(beyond(stored[0], (intptr_t)(LANES * (bytes + offset) + lane * sizeof(Words))));
+        }
+        transpose(square);
+        for (size_t i = 0; i < LANES && offset + 4 * i < bytes; i++)
+            store_float_word(type, square[i], out + (offset + 4 * i) * FLOAT_ROWS);
+    }
+}
+
+static void pack_units(const void *argument, int first, int end, int worker) {
+    const Job *job = argument;
+    const Packed *packed = job->packed;
+    uint8_t *scratch = view_row(job->scratch, worker);
+    size_t gathered_bytes = ISA(pack_scratch_bytes)(job->weight) / LANES;
+    for (int row = first * ROW_UNIT; row < end * ROW_UNIT; row += LANES) {
+        const uint8_t *stored[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            stored[lane] =
+                weight_row(job->weight, (int)smaller(row + lane, packed->rows - 1), scratch + lane * gathered_bytes);
+        if (format_is_quantised(packed->format))
+            pack_code_strip(packed, stored, packed->data + row * packed->row_bytes);
+        else
+            pack_float_strip(packed, stored, row);
+    }
+}
+
+Packed ISA(packed_shape)(const Weight *weight) {
+    const Format *format = weight->format;
+    size_t row_bytes = format_is_quantised(format)
+                           ? weight->columns / format->block_length * block_bytes(format_layout(format)) / LANES
+                           : (size_t)round_up((int64_t)format_bytes(format, weight->columns), 4);
+    return (Packed){format, weight->rows, weight->columns, NULL, row_bytes};
+}
+
+size_t ISA(pack_scratch_bytes)(const Weight *weight) {
+    return weight->transposed ? LANES * format_bytes(weight->format, weight->columns) : 0;
+}
+
+void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scratch) {
+    pool_run(pool, pack_units, &(Job){weight, packed, scratch}, (int)divide_up(packed->rows, ROW_UNIT));
+    if (weight->in_file)
+        mapping_forget(weight->data, weight_bytes(weight));
+}

@@ -1,0 +1,115 @@
+// A matrix in the order that kernels read it, with one output row in each vector lane.
+//
+// Quantised weights keep their stored width. LANES rows make a strip, which holds all of K, a block after another:
+//
+//     f16 scales[LANES]  f16 mins[LANES]  int8 scale_factors[runs][LANES]  int8 min_factors[runs][LANES]
+//     for each group of 32 columns: `bits` vectors
+//
+// A group is eight words of four codes. Eight-bit codes take a vector a word. Otherwise vector i < 4 has the nibbles
+// of words i and i + 4, and the vectors after them have the bits above.
+//
+// Float weights come in bands of FLOAT_ROWS rows, as [column][FLOAT_ROWS]; BF16's as [pair of columns][FLOAT_ROWS][2].
+#pragma once
+
+#include "backend/cpu/kernels/vector.h"
+
+enum { ROW_UNIT = 64, GROUP_WORDS = QUANTISED_GROUP / 4, FLOAT_STRIPS = 4, FLOAT_ROWS = FLOAT_STRIPS * LANES };
+
+typedef struct {
+    int bits, run_length, block_length;
+    bool has_min;
+} Layout;
+
+// The layouts that kernels are compiled for. Any format with the same four figures shares one.
+#define EACH_LAYOUT(X)               \
+    X(small_4, 4, 32, 32, false)     \
+    X(small_4_min, 4, 32, 32, true)  \
+    X(small_5, 5, 32, 32, false)     \
+    X(small_5_min, 5, 32, 32, true)  \
+    X(small_8, 8, 32, 32, false)     \
+    X(large_4_min, 4, 32, 256, true) \
+    X(large_5_min, 5, 32, 256, true) \
+    X(large_6, 6, 16, 256, false)
+
+#define LAYOUT_ENTRY(name, ...) {__VA_ARGS__},
+
+INLINE Layout format_layout(const Format *format) {
+    return (Layout){format->code_bits, format->run_length, format->block_length, format->has_min};
+}
+
+// A place in EACH_LAYOUT.
+INLINE int layout_index(const Format *format) {
+    static const Layout layouts[] = {EACH_LAYOUT(LAYOUT_ENTRY)};
+    int index = 0;
+    for (const Layout *known = layouts; known < layouts + COUNT_OF(layouts); known++)
+        if (known->bits == format->code_bits && known->run_length == format->run_length &&
+            known->block_length == format->block_length && known->has_min == format->has_min)
+            index = (int)(known - layouts);
+    return index;
+}
+
+INLINE int factor_count(Layout layout) {
+    return layout.run_length < layout.block_length ? layout.block_length / layout.run_length : 0;
+}
+
+INLINE size_t factors_offset(Layout layout) {
+    return sizeof(uint16_t) * LANES * (1 + layout.has_min);
+}
+
+INLINE size_t codes_offset(Layout layout) {
+    return factors_offset(layout) + (size_t)factor_count(layout) * LANES * (1 + layout.has_min);
+}
+
+INLINE size_t group_bytes(Layout layout) {
+    return layout.bits * sizeof(Words);
+}
+
+INLINE size_t block_bytes(Layout layout) {
+    return codes_offset(layout) + layout.block_length / QUANTISED_GROUP * group_bytes(layout);
+}
+
+typedef struct {
+    const Format *format;
+    int rows, columns;
+    uint8_t *data;    // Rows are padded to ROW_UNIT, with copies of the last.
+    size_t row_bytes; // So a strip or a band that starts at row r lies at r × row_bytes.
+} Packed;
+
+// All but the data.
+Packed ISA(packed_shape)(const Weight *weight);
+
+INLINE size_t packed_bytes(const Packed *packed) {
+    return round_up(packed->rows, ROW_UNIT) * packed->row_bytes;
+}
+
+size_t ISA(pack_scratch_bytes)(const Weight *weight);
+void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scratch);
+
+// Some rows of a matrix, times some tokens' inputs. Each sum is the same bits however the work is cut.
+typedef struct {
+    const Packed *matrix;
+    int first_row, row_count;  // Multiples of ROW_UNIT.
+    const void *const *inputs; // For each token, its Groups or its floats.
+    int token_count;           // MAX_PRODUCT_TOKENS at most.
+    float *sums;               // [token][row_count]
+    void *scratch;             // PRODUCT_SCRATCH_BYTES
+} Product;
+
+enum { MAX_PRODUCT_TOKENS = 300, PRODUCT_SCRATCH_BYTES = MAX_PRODUCT_TOKENS * 1024 };
+
+void ISA(multiply_codes)(const Product *product);
+void ISA(multiply_floats)(const Product *product);
+
+INLINE void multiply(const Product *product) {
+    (format_is_quantised(product->matrix->format) ? ISA(multiply_codes) : ISA(multiply_floats))(product);
+}
+
+// The size of each of the fewest equal parts that stay within `limit`, as a multiple of `unit`.
+INLINE int even_part(int total, int limit, int unit) {
+    return (int)round_up(divide_up(total, divide_up(total, limit)), unit);
+}
+
+// Tiles are compiled for each number of tokens that any instruction set takes at once.
+#define EACH_TOKEN_COUNT(X, ...) \
+    X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+enum { MOST_TILE_TOKENS = 6 };

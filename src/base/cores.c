@@ -1,0 +1,67 @@
+// How many threads this process can keep busy, by Linux's account.
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/processor.h"
+#include "base/sizes.h"
+
+enum { LINE = 1024 };
+
+// A file's first line, or an empty one.
+PRINTF_LIKE(2) static char *read_line(char line[LINE], const char *path_format, ...) {
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(line, LINE, file))
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+    line[strcspn(line, "\n")] = '\0';
+    return line;
+}
+
+static int physical_cores(void) {
+    cpu_set_t allowed, cores;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return (int)sysconf(_SC_NPROCESSORS_ONLN);
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        char line[LINE];
+        if (!CPU_ISSET(cpu, &allowed))
+            continue;
+        read_line(line, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+        CPU_SET(line[0] ? strtol(line, NULL, 10) : cpu, &cores);
+    }
+    return CPU_COUNT(&cores);
+}
+
+static int64_t whole_cores(long quota, long period) {
+    return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
+}
+
+// The tightest quota of this process's cgroup and those above it.
+static int64_t quota_cores(void) {
+    char line[LINE], group[LINE], *rest;
+    long quota = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), NULL, 10);
+    int64_t cores = whole_cores(quota, strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"), NULL, 10));
+    if (strncmp(read_line(group, "/proc/self/cgroup"), "0::", 3) != 0)
+        return cores;
+    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        quota = strtol(read_line(line, "/sys/fs/cgroup%s/cpu.max", group + 3), &rest, 10);
+        cores = smaller(cores, whole_cores(quota, strtol(rest, NULL, 10)));
+    }
+    return cores;
+}
+
+int usable_cores(void) {
+    return (int)larger(1, smaller(physical_cores(), quota_cores()));
+}

@@ -1,0 +1,84 @@
+#include "base/processor.h"
+
+#include <time.h>
+
+#if defined(__x86_64__)
+
+unsigned processor_features(void) {
+    unsigned features = 0;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        features |= FEATURE_AVX2;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
+        features |= FEATURE_AVX512;
+    if (__builtin_cpu_supports("avx512bf16"))
+        features |= FEATURE_BF16 | (__builtin_cpu_is("amd") ? FEATURE_FAST_BF16 : 0);
+    return features;
+}
+
+uint64_t float_mode_enter(void) {
+    enum { NO_TRAPS = 0x1f80, FLUSH_RESULTS = 0x8000, FLUSH_INPUTS = 0x40 };
+    uint64_t mode = __builtin_ia32_stmxcsr();
+    float_mode_restore(NO_TRAPS | FLUSH_RESULTS | FLUSH_INPUTS);
+    return mode;
+}
+
+void float_mode_restore(uint64_t mode) {
+    __builtin_ia32_ldmxcsr((unsigned)mode);
+}
+
+void processor_relax(void) {
+    __builtin_ia32_pause();
+}
+
+#elif defined(__aarch64__)
+
+#include <sys/auxv.h>
+
+unsigned processor_features(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0;
+}
+
+uint64_t float_mode_enter(void) {
+    enum { FLUSH_TO_ZERO = 1 << 24 };
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    float_mode_restore(FLUSH_TO_ZERO);
+    return mode;
+}
+
+void float_mode_restore(uint64_t mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+}
+
+void processor_relax(void) {
+    __asm__ volatile("isb");
+}
+
+#else
+
+#include <fenv.h>
+
+unsigned processor_features(void) {
+    return 0;
+}
+
+uint64_t float_mode_enter(void) {
+    uint64_t mode = fegetround();
+    fesetround(FE_TONEAREST);
+    return mode;
+}
+
+void float_mode_restore(uint64_t mode) {
+    fesetround((int)mode);
+}
+
+void processor_relax(void) {}
+
+#endif
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
