@@ -22,6 +22,12 @@ typedef struct {
 // Appends int32_t ids. Invalid UTF-8 is refused.
 bool tokenizer_encode(const Tokenizer *tokenizer, Text text, EncodeOptions options, Buffer *ids, Error *error);
 
+// An embedder's text, or with `second` a reranker's pair, with its special tokens. Appends int32_t ids, and a token
+// type for each unless `types` is NULL. A `limit` other than 0 cuts the end off the longer text until that many ids
+// remain.
+bool tokenizer_encode_input(const Tokenizer *tokenizer, Text first, const Text *second, size_t limit, Buffer *ids,
+                            Buffer *types, Error *error);
+
 // The bytes that a token stands for, which may be part of a character: empty for an id outside the vocabulary, and its
 // spelling for a control token. `first` means that it begins the text, where some tokenizers drop a space.
 Text tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, bool first);

@@ -1,0 +1,8 @@
+// SentencePiece's precompiled normalization table: a double-array trie that leads to replacement strings.
+#pragma once
+
+#include "base/buffer.h"
+
+bool charsmap_check(Text table, Error *error);
+// The table must have passed the check.
+void charsmap_apply(Text table, Text text, Buffer *out);
