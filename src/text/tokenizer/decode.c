@@ -56,7 +56,7 @@ bool tokenizer_prepare_bytes(Tokenizer *tokenizer, Error *error) {
         if (!token || token->bytes.data)
             continue;
         token->bytes = token->spelling;
-        if (token->is_control)
+        if (token->is_control && !tokenizer->decoder.separates_words)
             continue;
         buffer_truncate(&bytes, 0);
         append_bytes(&tokenizer->decoder, &space_mark, token, &bytes);
