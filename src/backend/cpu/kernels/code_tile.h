@@ -93,11 +93,12 @@ INLINE void expand_panel(Layout layout, const CodeTile *given) {
         for (int s = 0; s < TILE_STRIPS; s++, out++) {
             const uint8_t *strip = tile.packed + s * tile.strip_step;
             Expanded expanded;
-            UNROLLED for (int word = 0; word < GROUP_WORDS; word++) expanded.codes[word] =
-                unpack_word(layout, codes_of(layout, strip, group), word);
-            UNROLLED for (int word = 0; word < GROUP_WORDS; word++) out->codes[word] = expanded.codes[word];
-            UNROLLED for (int run = 0; run < QUANTISED_GROUP / layout.run_length; run++) out->runs[run] =
-                unpack_run_scale(layout, strip, group, run);
+            unrolled_for (int word = 0; word < GROUP_WORDS; word++)
+                expanded.codes[word] = unpack_word(layout, codes_of(layout, strip, group), word);
+            unrolled_for (int word = 0; word < GROUP_WORDS; word++)
+                out->codes[word] = expanded.codes[word];
+            unrolled_for (int run = 0; run < QUANTISED_GROUP / layout.run_length; run++)
+                out->runs[run] = unpack_run_scale(layout, strip, group, run);
             if (layout.has_min)
                 out->addend = unpack_addend(layout, strip, group);
         }
@@ -120,28 +121,29 @@ typedef struct {
     Floats sums[MOST_STRIPS][MOST_TILE_TOKENS];
 } Cursor;
 
-#define EACH_STRIP UNROLLED for (int s = 0; s < shape.strips; s++)
-#define EACH_TOKEN UNROLLED for (int t = 0; t < shape.tokens; t++)
-
 INLINE void add_run(TileShape shape, Cursor *at, int run) {
     const Layout layout = shape.layout;
     const int words = layout.run_length / 4;
     Words dots[MOST_STRIPS][MOST_TILE_TOKENS], codes[MOST_STRIPS];
-    EACH_TOKEN EACH_STRIP dots[s][t] = start_of(layout, &at->inputs[t][at->group], run);
-    UNROLLED for (int word = run * words; word < (run + 1) * words; word++) {
-        EACH_STRIP codes[s] = shape.expanded ? at->panel[s].codes[word]
-                                             : unpack_word(layout, codes_of(layout, at->strips[s], at->group), word);
-        EACH_TOKEN {
+    each_token (t)
+        each_strip (s)
+            dots[s][t] = start_of(layout, &at->inputs[t][at->group], run);
+    unrolled_for (int word = run * words; word < (run + 1) * words; word++) {
+        each_strip (s)
+            codes[s] = shape.expanded ? at->panel[s].codes[word]
+                                      : unpack_word(layout, codes_of(layout, at->strips[s], at->group), word);
+        each_token (t) {
             Words input = splat_word(at->inputs[t][at->group].codes + 4 * word);
-            EACH_STRIP dots[s][t] = dot_add(dots[s][t], codes[s], input, layout.bits == 8);
+            each_strip (s)
+                dots[s][t] = dot_add(dots[s][t], codes[s], input, layout.bits == 8);
         }
     }
     RunScale scales[MOST_STRIPS];
-    EACH_STRIP scales[s] =
-        shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
-    EACH_TOKEN {
+    each_strip (s)
+        scales[s] = shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
+    each_token (t) {
         Floats input_scale = splat(at->inputs[t][at->group].scale);
-        EACH_STRIP {
+        each_strip (s) {
             Floats product = dot_scale(dots[s][t], scales[s].scale, scales[s].offset, layout.bits == 8);
             at->sums[s][t] = multiply_add(product, input_scale, at->sums[s][t]);
         }
@@ -150,18 +152,19 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
 
 INLINE void add_mins(TileShape shape, Cursor *at) {
     Floats addends[MOST_STRIPS];
-    EACH_STRIP addends[s] =
-        shape.expanded ? at->panel[s].addend : unpack_addend(shape.layout, at->strips[s], at->group);
-    EACH_TOKEN {
+    each_strip (s)
+        addends[s] = shape.expanded ? at->panel[s].addend : unpack_addend(shape.layout, at->strips[s], at->group);
+    each_token (t) {
         Floats input_sum = splat(at->inputs[t][at->group].sum);
-        EACH_STRIP at->sums[s][t] = multiply_add(addends[s], input_sum, at->sums[s][t]);
+        each_strip (s)
+            at->sums[s][t] = multiply_add(addends[s], input_sum, at->sums[s][t]);
     }
 }
 
 INLINE void prefetch_streams(TileShape shape, const Cursor *at) {
     const size_t bytes = block_bytes(shape.layout) / (shape.layout.block_length / QUANTISED_GROUP);
-    EACH_STRIP {
-        UNROLLED for (size_t line = 0; line < bytes; line += ALIGNMENT)
+    each_strip (s) {
+        unrolled_for (size_t line = 0; line < bytes; line += ALIGNMENT)
             prefetch(beyond(at->strips[s], (intptr_t)(at->group * bytes + line + STREAM_AHEAD)));
     }
 }
@@ -169,23 +172,31 @@ INLINE void prefetch_streams(TileShape shape, const Cursor *at) {
 INLINE void code_tile(TileShape shape, const CodeTile *tile) {
     Cursor at;
     at.panel = tile->panel;
-    EACH_STRIP at.strips[s] = tile->packed + s * tile->strip_step;
-    EACH_TOKEN at.inputs[t] = tile->inputs[t];
-    EACH_TOKEN EACH_STRIP at.sums[s][t] =
-        tile->first_group ? load(tile->sums + t * tile->token_step + s * tile->sums_strip_step) : splat(0);
+    each_strip (s)
+        at.strips[s] = tile->packed + s * tile->strip_step;
+    each_token (t)
+        at.inputs[t] = tile->inputs[t];
+    each_token (t)
+        each_strip (s)
+            at.sums[s][t] =
+                tile->first_group ? load(tile->sums + t * tile->token_step + s * tile->sums_strip_step) : splat(0);
     const uint8_t *upcoming = tile->upcoming;
     for (at.group = tile->first_group; at.group < tile->end_group; at.group++) {
         if (!shape.expanded)
             prefetch_streams(shape, &at);
         for (int line = 0; shape.expanded && line < tile->upcoming_lines; line++) {
-            EACH_STRIP prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step)));
+            each_strip (s)
+                prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step)));
             upcoming = beyond(upcoming, ALIGNMENT);
         }
-        UNROLLED for (int run = 0; run < QUANTISED_GROUP / shape.layout.run_length; run++) add_run(shape, &at, run);
+        unrolled_for (int run = 0; run < QUANTISED_GROUP / shape.layout.run_length; run++)
+            add_run(shape, &at, run);
         if (shape.layout.has_min)
             add_mins(shape, &at);
         if (shape.expanded)
             at.panel += TILE_STRIPS;
     }
-    EACH_TOKEN EACH_STRIP store(tile->sums + t * tile->token_step + s * tile->sums_strip_step, at.sums[s][t]);
+    each_token (t)
+        each_strip (s)
+            store(tile->sums + t * tile->token_step + s * tile->sums_strip_step, at.sums[s][t]);
 }

@@ -10,9 +10,6 @@ typedef struct {
 
 typedef Floats Sums[FLOAT_STRIPS][MOST_TILE_TOKENS];
 
-#define EACH_STRIP UNROLLED for (int s = 0; s < shape.strips; s++)
-#define EACH_TOKEN UNROLLED for (int t = 0; t < shape.tokens; t++)
-
 INLINE size_t strip_bytes(FormatId type) {
     return type == FORMAT_F16 ? sizeof(Words) / 2 : sizeof(Words);
 }
@@ -21,14 +18,16 @@ INLINE size_t strip_bytes(FormatId type) {
 INLINE void add_column(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
                        bool second) {
     Floats values[MOST_TILE_TOKENS];
-    EACH_TOKEN values[t] = splat(inputs[t][column + second]);
-    EACH_STRIP {
+    each_token (t)
+        values[t] = splat(inputs[t][column + second]);
+    each_strip (s) {
         const uint8_t *strip = weights + s * strip_bytes(shape.type);
         Floats weight = shape.type == FORMAT_F16   ? widen_halves(strip)
                         : shape.type == FORMAT_F32 ? (Floats)load_words(strip)
                         : second                   ? (Floats)(load_words(strip) & 0xffff0000)
                                                    : (Floats)(load_words(strip) << 16);
-        EACH_TOKEN sums[s][t] = multiply_add(weight, values[t], sums[s][t]);
+        each_token (t)
+            sums[s][t] = multiply_add(weight, values[t], sums[s][t]);
     }
 }
 
@@ -39,9 +38,11 @@ INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const f
                      bool whole) {
     (void)whole;
     Words values[MOST_TILE_TOKENS];
-    EACH_TOKEN values[t] = splat_word(inputs[t] + column / 2);
-    EACH_STRIP EACH_TOKEN sums[s][t] =
-        multiply_add_pairs(load_words(weights + s * sizeof(Words)), values[t], sums[s][t]);
+    each_token (t)
+        values[t] = splat_word(inputs[t] + column / 2);
+    each_strip (s)
+        each_token (t)
+            sums[s][t] = multiply_add_pairs(load_words(weights + s * sizeof(Words)), values[t], sums[s][t]);
 }
 
 static void round_inputs(const Product *product, FloatTile *tile, const void **rounded) {
@@ -76,12 +77,15 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     const size_t columns = shape.type == FORMAT_BF16 ? 2 : 1, end = tile->end;
     const float *inputs[MOST_TILE_TOKENS];
     Sums sums;
-    EACH_TOKEN inputs[t] = tile->inputs[t];
-    EACH_TOKEN EACH_STRIP sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
+    each_token (t)
+        inputs[t] = tile->inputs[t];
+    each_token (t)
+        each_strip (s)
+            sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
     const uint8_t *weights = tile->weights;
     size_t column = tile->first;
     for (; column + columns <= end; column += columns, weights += tile->column_step) {
-        UNROLLED for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
+        unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
             prefetch(beyond(weights + line, tile->ahead));
         if (shape.type == FORMAT_BF16)
             add_pair(shape, sums, weights, inputs, column, true);
@@ -90,7 +94,9 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     }
     if (shape.type == FORMAT_BF16 && column < end)
         add_pair(shape, sums, weights, inputs, column, false);
-    EACH_TOKEN EACH_STRIP store(tile->sums + t * tile->token_step + s * LANES, sums[s][t]);
+    each_token (t)
+        each_strip (s)
+            store(tile->sums + t * tile->token_step + s * LANES, sums[s][t]);
 }
 
 #define DEFINE_TILE(tokens, name, type, strips)                  \

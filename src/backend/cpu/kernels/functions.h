@@ -14,7 +14,8 @@ INLINE Floats exponential(Floats x) {
     // A minimax fit of the relative error.
     static const float terms[] = {0.0082902294f, 0.0418983901f, 0.166676401f, 0.499991461f, 0.999999705f, 1};
     Floats sum = splat(terms[0]);
-    UNROLLED for (size_t i = 1; i < COUNT_OF(terms); i++) sum = multiply_add(sum, r, splat(terms[i]));
+    unrolled_for (size_t i = 1; i < COUNT_OF(terms); i++)
+        sum = multiply_add(sum, r, splat(terms[i]));
     return sum * (Floats)((Words)rounded << 23);
 }
 
@@ -28,7 +29,8 @@ INLINE Floats gelu(Floats x) {
     static const float terms[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
     Floats z = (Floats)((Words)x & 0x7fffffff) * (float)M_SQRT1_2;
     Floats t = 1 / multiply_add(z, splat(0.3275911f), splat(1)), sum = splat(terms[0] / 2);
-    UNROLLED for (size_t i = 1; i < COUNT_OF(terms); i++) sum = multiply_add(sum, t, splat(terms[i] / 2));
+    unrolled_for (size_t i = 1; i < COUNT_OF(terms); i++)
+        sum = multiply_add(sum, t, splat(terms[i] / 2));
     Floats tail = sum * t * exponential(-z * z);
     return x * choose(x < 0, tail, 1 - tail);
 }

@@ -6,15 +6,18 @@
 enum { CHAINS = 12, LOOPS = 1 << 18, ITEMS_PER_THREAD = 32, TRIES = 3 };
 enum { READ_ITEM_BYTES = 4 << 20, READ_ITEMS = 128, MOST_STREAMS = 8, READ_AHEAD = 2048 };
 
-#define PEAK_TASK(name, INSTRUCTION)                                                 \
-    static void name(const void *job, int first, int end, int worker) {              \
-        (void)job, (void)worker;                                                     \
-        volatile Floats opaque = splat(0);                                           \
-        Floats operand = opaque, sums[CHAINS];                                       \
-        UNROLLED for (int c = 0; c < CHAINS; c++) sums[c] = opaque;                  \
-        for (int64_t i = 0; i < (int64_t)(end - first) * LOOPS; i++)                 \
-            UNROLLED for (int c = 0; c < CHAINS; c++) INSTRUCTION(sums[c], operand); \
-        UNROLLED for (int c = 0; c < CHAINS; c++) opaque = sums[c];                  \
+#define PEAK_TASK(name, INSTRUCTION)                                    \
+    static void name(const void *job, int first, int end, int worker) { \
+        (void)job, (void)worker;                                        \
+        volatile Floats opaque = splat(0);                              \
+        Floats operand = opaque, sums[CHAINS];                          \
+        unrolled_for (int c = 0; c < CHAINS; c++)                       \
+            sums[c] = opaque;                                           \
+        for (int64_t i = 0; i < (int64_t)(end - first) * LOOPS; i++)    \
+            unrolled_for (int c = 0; c < CHAINS; c++)                   \
+                INSTRUCTION(sums[c], operand);                          \
+        unrolled_for (int c = 0; c < CHAINS; c++)                       \
+            opaque = sums[c];                                           \
     }
 
 PEAK_TASK(integer_peak, PEAK_INTEGER)

@@ -14,7 +14,7 @@ INLINE void pack_scales(Layout layout, const Unpacked rows[LANES], int block, ui
         memcpy(out + sizeof(uint16_t) * lane, &rows[lane].scales[block], sizeof(uint16_t));
         if (layout.has_min)
             memcpy(out + sizeof(uint16_t) * (LANES + lane), &rows[lane].mins[block], sizeof(uint16_t));
-        UNROLLED for (int run = 0; run < factor_count(layout); run++) {
+        unrolled_for (int run = 0; run < factor_count(layout); run++) {
             factors[run * LANES + lane] = rows[lane].scale_factors[run];
             if (layout.has_min)
                 factors[(factor_count(layout) + run) * LANES + lane] = rows[lane].min_factors[run];
@@ -25,7 +25,7 @@ INLINE void pack_scales(Layout layout, const Unpacked rows[LANES], int block, ui
 INLINE void pack_group(Layout layout, const Words words[GROUP_WORDS], uint8_t *out) {
     Words vectors[8] = {0};
     int top_width = layout.bits - 4;
-    UNROLLED for (int w = 0; w < GROUP_WORDS; w++) {
+    unrolled_for (int w = 0; w < GROUP_WORDS; w++) {
         if (layout.bits == 8) {
             vectors[w] = words[w];
             continue;
@@ -34,16 +34,19 @@ INLINE void pack_group(Layout layout, const Words words[GROUP_WORDS], uint8_t *o
         if (top_width)
             vectors[4 + w * top_width / 8] |= (words[w] >> 4 & 0x03030303) << (w * top_width % 8);
     }
-    UNROLLED for (int v = 0; v < layout.bits; v++) store_words(out + v * sizeof(Words), vectors[v]);
+    unrolled_for (int v = 0; v < layout.bits; v++)
+        store_words(out + v * sizeof(Words), vectors[v]);
 }
 
 INLINE void pack_columns(Layout layout, const Unpacked rows[LANES], int length, uint8_t *out) {
     Words words[UNPACKED_LENGTH / 4];
     for (int first = 0; first < length / 4; first += LANES) {
         Words square[LANES];
-        UNROLLED for (int lane = 0; lane < LANES; lane++) square[lane] = load_words(rows[lane].codes + 4 * first);
+        unrolled_for (int lane = 0; lane < LANES; lane++)
+            square[lane] = load_words(rows[lane].codes + 4 * first);
         transpose(square);
-        UNROLLED for (int i = 0; i < LANES; i++) words[first + i] = square[i];
+        unrolled_for (int i = 0; i < LANES; i++)
+            words[first + i] = square[i];
     }
     int groups = layout.block_length / QUANTISED_GROUP;
     for (int block = 0; block < length / layout.block_length; block++, out += block_bytes(layout)) {

@@ -113,3 +113,7 @@ INLINE int even_part(int total, int limit, int unit) {
 #define EACH_TOKEN_COUNT(X, ...) \
     X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
 enum { MOST_TILE_TOKENS = 6 };
+
+// Loops over the `shape` of the tile being compiled.
+#define each_strip(s) unrolled_for (int s = 0; (s) < shape.strips; (s)++)
+#define each_token(t) unrolled_for (int t = 0; (t) < shape.tokens; (t)++)

@@ -5,17 +5,17 @@ enum { VECTORS = QUANTISED_GROUP / LANES };
 // Compared as integers, where a NaN is the largest of all: it then reaches the scale, and so the logits.
 INLINE float largest_magnitude(const float *values) {
     Words largest = load_words(values) & 0x7fffffff;
-    UNROLLED for (int v = 1; v < VECTORS; v++) largest =
-        larger_words(largest, load_words(values + v * LANES) & 0x7fffffff);
-    UNROLLED for (int distance = LANES / 2; distance >= 1; distance /= 2) largest =
-        larger_words(largest, (Words)swap_lanes((Floats)largest, distance));
+    unrolled_for (int v = 1; v < VECTORS; v++)
+        largest = larger_words(largest, load_words(values + v * LANES) & 0x7fffffff);
+    unrolled_for (int distance = LANES / 2; distance >= 1; distance /= 2)
+        largest = larger_words(largest, (Words)swap_lanes((Floats)largest, distance));
     return ((Floats)largest)[0];
 }
 
 INLINE void quantise_group(const float *values, Group *group) {
     float largest = largest_magnitude(values);
     Floats inverse = splat(127 / (largest + 1e-30f));
-    UNROLLED for (int v = 0; v < VECTORS; v++) {
+    unrolled_for (int v = 0; v < VECTORS; v++) {
         Words rounded = (Words)multiply_add(load(values + v * LANES), inverse, splat(ROUNDER));
         narrow_bytes(group->codes + v * LANES, (Ints)(rounded - (Words)splat(ROUNDER)));
     }

@@ -11,8 +11,9 @@ static void store_token(const Call *call, int head, int row) {
     for (int first = 0; first < store.key_size; first += LANES) {
         uint16_t halves[LANES];
         narrow_halves(halves, load(key + first));
-        UNROLLED for (int i = 0; i < LANES; i++) if (first + i < store.key_size)
-            keys[(size_t)(first + i) * PAGE_TOKENS] = halves[i];
+        unrolled_for (int i = 0; i < LANES; i++)
+            if (first + i < store.key_size)
+                keys[(size_t)(first + i) * PAGE_TOKENS] = halves[i];
     }
     const float *value = (float *)view_row(call->inputs[1], row) + head * store.value_size;
     uint16_t *values = store_values(call->step->cache, &store, page, head) + slot * store_value_stride(&store);

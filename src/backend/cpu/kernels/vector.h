@@ -65,21 +65,25 @@ INLINE Floats keep_some(Floats values, int count) {
 
 // These two leave their result in every lane.
 INLINE Floats sum_lanes(Floats x) {
-    UNROLLED for (int distance = LANES / 2; distance >= 1; distance /= 2) x += swap_lanes(x, distance);
+    unrolled_for (int distance = LANES / 2; distance >= 1; distance /= 2)
+        x += swap_lanes(x, distance);
     return x;
 }
 
 INLINE Floats largest_lane(Floats x) {
-    UNROLLED for (int distance = LANES / 2; distance >= 1; distance /= 2) x = at_least(x, swap_lanes(x, distance));
+    unrolled_for (int distance = LANES / 2; distance >= 1; distance /= 2)
+        x = at_least(x, swap_lanes(x, distance));
     return x;
 }
 
 // Each round of perfect shuffles moves one bit of the index from the row to the lane.
 INLINE void transpose(Words rows[LANES]) {
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+    unrolled_for (int round = 1; round < LANES; round *= 2) {
         Words next[LANES];
-        UNROLLED for (int i = 0; i < LANES; i++) next[i] = zip(rows[i / 2], rows[LANES / 2 + i / 2], i % 2);
-        UNROLLED for (int i = 0; i < LANES; i++) rows[i] = next[i];
+        unrolled_for (int i = 0; i < LANES; i++)
+            next[i] = zip(rows[i / 2], rows[LANES / 2 + i / 2], i % 2);
+        unrolled_for (int i = 0; i < LANES; i++)
+            rows[i] = next[i];
     }
 }
 
