@@ -72,7 +72,7 @@ static bool is_capital_after(int32_t previous, Case wanted) {
     case CASE_TITLE:
         return previous < 0 || !point_is_cased(previous);
     case CASE_JINJA_TITLE:
-        return previous < 0 || point_is_space(previous) || (previous && previous < 0x80 && strchr("-({[<", previous));
+        return previous < 0 || point_is_blank(previous) || (previous && previous < 0x80 && strchr("-({[<", previous));
     default:
         return wanted == CASE_UPPER;
     }

@@ -51,7 +51,7 @@ static bool is_at(const Lexer *lexer, size_t offset, const char *text) {
 }
 
 static size_t after_space(const Lexer *lexer, size_t offset) {
-    for (size_t next = offset; offset < lexer->source.length && point_is_space(point_next(lexer->source, &next));)
+    for (size_t next = offset; offset < lexer->source.length && point_is_blank(point_next(lexer->source, &next));)
         offset = next;
     return offset;
 }

@@ -54,7 +54,7 @@ static bool find_separator(Run *run, Text text, const String *separator, Side si
     for (size_t at = side == SIDE_LEFT ? 0 : text.length; side == SIDE_LEFT ? at < text.length : at > 0;) {
         size_t before = at;
         run_charge(run, 1);
-        if (point_is_space((side == SIDE_LEFT ? point_next : point_previous)(text, &at))) {
+        if (point_is_blank((side == SIDE_LEFT ? point_next : point_previous)(text, &at))) {
             *found = side == SIDE_LEFT ? (Range){before, at} : (Range){at, before};
             return true;
         }
@@ -282,7 +282,7 @@ static bool is_in_class(Run *run, int32_t point, Class class) {
     const char *category = utf8proc_category_string(point);
     switch (class) {
     case CLASS_SPACE:
-        return point_is_space(point);
+        return point_is_blank(point);
     case CLASS_LETTER:
         return category[0] == 'L';
     case CLASS_ALPHANUMERIC:

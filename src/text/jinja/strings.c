@@ -129,7 +129,7 @@ static bool is_stripped(Run *run, Text character, const String *characters) {
     run_charge(run, 1);
     if (characters)
         return string_find(run, characters->text, character, 0) >= 0;
-    return point_is_space(point_next(character, &(size_t){0}));
+    return point_is_blank(point_next(character, &(size_t){0}));
 }
 
 String string_strip(Run *run, const String *string, const String *characters, Side side) {
@@ -162,7 +162,7 @@ int32_t point_previous(Text text, size_t *offset) {
     return point_next(text, &(size_t){*offset});
 }
 
-bool point_is_space(int32_t point) {
+bool point_is_blank(int32_t point) {
     if (point < 0x80)
         return (point >= '\t' && point <= '\r') || (point >= 0x1C && point <= ' ');
     return point == 0x85 || point == 0x2028 || point == 0x2029 || utf8proc_category(point) == UTF8PROC_CATEGORY_ZS;

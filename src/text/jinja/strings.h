@@ -49,7 +49,7 @@ int32_t point_next(Text text, size_t *offset);
 int32_t point_previous(Text text, size_t *offset);
 
 // As Python classifies them.
-bool point_is_space(int32_t point);
+bool point_is_blank(int32_t point);
 bool point_is_lower(int32_t point);
 bool point_is_upper(int32_t point);
 bool point_is_cased(int32_t point);
