@@ -1,0 +1,29 @@
+// Messages and settings, and the streaming of their replies: what one answer and a chat share.
+#pragma once
+
+#include <inlay/inlay.h>
+
+#include "cli/command.h"
+
+// Each is a key of the request, with dashes for its underscores.
+extern const Option setting_options[];
+
+typedef struct {
+    inlay_session *session;
+    json_object *settings; // A request without its prompt.
+    json_object *messages;
+    bool shows_statistics;
+} Conversation;
+
+// Takes the value over; NULL restores the model's default. False after saying why it cannot be so.
+bool conversation_set(Conversation *conversation, const Option *option, json_object *value);
+json_object *conversation_get(const Conversation *conversation, const Option *option);
+
+json_object *new_message(const char *role, const char *content);
+
+// Streams to standard output the reply to the messages, or the continuation of `raw_prompt` if there is one. Returns
+// its text as a JSON string, or NULL after saying what went wrong.
+json_object *conversation_reply(Conversation *conversation, const char *raw_prompt);
+
+// Ends the reply in progress, if any. It is a signal handler.
+void conversation_interrupt(int signal_number);

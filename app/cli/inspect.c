@@ -1,0 +1,74 @@
+#include "cli/model.h"
+#include "cli/size.h"
+#include "cli/values.h"
+
+static SizeText size_at(json_object *object, const char *key) {
+    return size_text(json_object_get_uint64(member(object, key)));
+}
+
+static void print_types(json_object *types) {
+    const char *label = "Tensors";
+    json_object_object_foreach(types, name, type) {
+        printf("%-14s%.0f %s, %s\n", label, number_at(type, "tensors"), name, size_at(type, "bytes").text);
+        label = "";
+    }
+}
+
+static void print_sampling(json_object *sampling) {
+    const char *label = "Sampling";
+    json_object_object_foreach(sampling, name, value) {
+        printf("%-14s%s %s\n", label, name, to_json(value));
+        label = "";
+    }
+}
+
+static void print_facts(json_object *facts) {
+    double millions = number_at(facts, "parameters") / 1e6;
+    printf("Architecture  %s\n", json_object_get_string(member(facts, "architecture")));
+    printf("Format        %s, %s\n", json_object_get_string(member(facts, "format")),
+           size_at(facts, "file_bytes").text);
+    printf("Parameters    %.3g %s\n", millions < 999.5 ? millions : millions / 1e3,
+           millions < 999.5 ? "million" : "billion");
+    printf("Layers        %.0f\n", number_at(facts, "layers"));
+    printf("Width         %.0f\n", number_at(facts, "width"));
+    printf("Vocabulary    %.0f\n", number_at(facts, "vocabulary"));
+    printf("Context       %.0f tokens\n", number_at(facts, "trained_context"));
+    print_types(member(facts, "tensor_types"));
+    printf("Memory        %s of weights\n", size_at(facts, "weight_bytes").text);
+    printf("              %s of cache for each token in use\n", size_at(facts, "cache_bytes_per_token").text);
+    printf("              %s in all at %.0f tokens\n", size_at(facts, "full_context_bytes").text,
+           number_at(facts, "context"));
+    print_sampling(member(facts, "sampling"));
+}
+
+static int inspect(const Arguments *arguments) {
+    inlay_model *model = open_model(arguments, FOR_COMPUTING);
+    json_object *facts = model ? take_json(inlay_model_describe(model)) : NULL;
+    inlay_model_close(model);
+    if (!facts)
+        return EXIT_REFUSED;
+    if (option_given(arguments, "json"))
+        puts(to_pretty_json(facts));
+    else
+        print_facts(facts);
+    json_object_put(facts);
+    return 0;
+}
+
+static const Option options[] = {
+    {"json", OPTION_FLAG, NULL, "print JSON", 0},
+    {"context", OPTION_COUNT, "N", "work out the memory for this many tokens", 'c'},
+    {0},
+};
+
+const Command inspect_command = {
+    .name = "inspect",
+    .usage = "MODEL",
+    .summary = "Show a model's architecture, sizes, tensor types and memory",
+    .details = "Shows a model's architecture, sizes, tensor types, default sampling and the memory that it\n"
+               "needs. It checks every tensor's name, shape and type, and reads no weights.",
+    .least_words = 1,
+    .most_words = 1,
+    .options = {options},
+    .run = inspect,
+};

@@ -1,0 +1,112 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/console.h"
+#include "cli/model.h"
+#include "cli/output.h"
+#include "cli/values.h"
+
+enum { DEFAULT_CHUNK = 512 };
+
+typedef struct {
+    int32_t *tokens;
+    int count, chunk, vocabulary;
+} Job;
+
+// Takes the brackets and spaces of a JSON array too. `tokens` has room for one for each character.
+static int parse_tokens(const Arguments *arguments, const char *text, Job *job) {
+    const char *at = text + strspn(text, " \t\r\n[");
+    for (;; at++) {
+        char *end;
+        long long token = strtoll(at, &end, 10);
+        if (end == at)
+            break;
+        if (token < 0 || token > INT32_MAX)
+            return refuse("token %.*s is outside the vocabulary", (int)(end - at), at);
+        job->tokens[job->count++] = (int32_t)token;
+        at = end + strspn(end, " \t\r\n]");
+        if (*at == '\0')
+            return 0;
+        if (*at != ',')
+            break;
+    }
+    return bad_usage(arguments->command, "--tokens needs ids with commas between them, not \"%.60s\"", text);
+}
+
+// NumPy's format 1.0: a magic string, the header's length, and a Python dictionary padded to a multiple of 64 bytes.
+static void write_header(FILE *file, int rows, int columns) {
+    char header[128 - 10];
+    snprintf(header, sizeof header, "{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d), }", rows, columns);
+    fprintf(file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, (int)sizeof header, 0, (int)sizeof header - 1, header);
+}
+
+static bool write_rows(inlay_model *model, const Job *job, FILE *file) {
+    inlay_span span = {.session = inlay_session_open(model),
+                       .logits = needed(calloc(job->chunk, job->vocabulary * sizeof(float)))};
+    bool computed = span.session != NULL;
+    for (int done = 0; computed && done < job->count && !ferror(file); done += span.count) {
+        span.tokens = job->tokens + done;
+        span.count = span.wanted = job->count - done < job->chunk ? job->count - done : job->chunk;
+        computed = inlay_step(&span, 1) == 0 && inlay_session_commit(span.session, span.count) == 0;
+        if (computed)
+            fwrite(span.logits, job->vocabulary * sizeof(float), span.count, file);
+    }
+    if (!computed)
+        refuse_as_library();
+    inlay_session_close(span.session);
+    free(span.logits);
+    return computed;
+}
+
+static int write_logits(inlay_model *model, Job *job, const char *path) {
+    json_object *facts = take_json(inlay_model_describe(model));
+    if (!facts)
+        return EXIT_REFUSED;
+    int context = (int)number_at(facts, "context");
+    job->vocabulary = (int)number_at(facts, "vocabulary");
+    json_object_put(facts);
+    if (job->count > context)
+        return refuse("there are %d tokens, but the context holds %d", job->count, context);
+    if (job->chunk > job->count)
+        job->chunk = job->count;
+    Output output;
+    if (!output_open(&output, path))
+        return EXIT_REFUSED;
+    write_header(output.file, job->count, job->vocabulary);
+    return output_close(&output, write_rows(model, job, output.file)) ? 0 : EXIT_REFUSED;
+}
+
+static int logits(const Arguments *arguments) {
+    const char *list = option_text(arguments, "tokens"), *path = option_text(arguments, "output");
+    if (!list || !path)
+        return bad_usage(arguments->command, "%s is missing", list ? "-o OUT.npy" : "--tokens");
+    Job job = {.tokens = needed(calloc(strlen(list) + 1, sizeof(int32_t))),
+               .chunk = option_count(arguments, "chunk", DEFAULT_CHUNK)};
+    int status = parse_tokens(arguments, list, &job);
+    if (status == 0) {
+        inlay_model *model = open_model(arguments, FOR_COMPUTING);
+        status = model ? write_logits(model, &job, path) : EXIT_REFUSED;
+        inlay_model_close(model);
+    }
+    free(job.tokens);
+    return status;
+}
+
+static const Option options[] = {
+    {"tokens", OPTION_TEXT, "IDS", "the token ids, such as 1,2,3", 0},
+    {"output", OPTION_TEXT, "FILE", "the NumPy file to write", 'o'},
+    {"chunk", OPTION_COUNT, "N", "feed this many tokens at a time (default: 512)", 0},
+    {0},
+};
+
+const Command logits_command = {
+    .name = "logits",
+    .usage = "MODEL --tokens 1,2,3 -o OUT.npy",
+    .summary = "Write the logits of some tokens to a NumPy file",
+    .details = "Writes float32 logits, a row for each token. It needs no tokenizer. The bytes are the same\n"
+               "for any --chunk and --threads.",
+    .least_words = 1,
+    .most_words = 1,
+    .options = {options, model_options},
+    .run = logits,
+};

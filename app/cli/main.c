@@ -1,0 +1,50 @@
+#include <errno.h>
+#include <inlay/inlay.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const Command *const commands[] = {&run_command,     &pull_command,     &list_command,
+                                          &inspect_command, &tokenize_command, &template_command,
+                                          &logits_command,  &bench_command,    NULL};
+
+static void show_overview(FILE *out) {
+    fputs("Inlay runs language models.\n\nUsage: inlay COMMAND [ARGUMENTS]\n\nCommands:\n", out);
+    for (const Command *const *command = commands; *command; command++)
+        fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+    fputs("\nMODEL is a GGUF file, a safetensors folder, a Hugging Face repository (owner/name or\n"
+          "owner/name:Q4_K_M), or a model in Ollama's store. Try:\n\n"
+          "  inlay run HuggingFaceTB/SmolLM2-360M-Instruct \"Why is the sky blue?\"\n\n"
+          "`inlay COMMAND --help` shows a command's options, and `inlay --version` the version.\n",
+          out);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        show_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
+        printf("inlay %s\n", inlay_version());
+        return 0;
+    }
+    bool helps = strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+    if (helps && argc == 2) {
+        show_overview(stdout);
+        return 0;
+    }
+    char *name = argv[1 + helps];
+    for (const Command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return helps ? command_run(*command, 2, (char *[]){name, "--help", NULL})
+                         : command_run(*command, argc - 1, argv + 1);
+    return bad_usage(NULL, "there is no command \"%s\"", name);
+}
+
+int main(int argc, char **argv) {
+    int status = dispatch(argc, argv);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
+        return refuse("cannot write to standard output: %s", strerror(errno));
+    return status;
+}

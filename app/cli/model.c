@@ -1,0 +1,31 @@
+#include "cli/model.h"
+
+#include <stdlib.h>
+
+#include "cli/console.h"
+#include "cli/pull.h"
+#include "cli/values.h"
+
+const Option model_options[] = {
+    {"threads", OPTION_COUNT, "N", "threads to compute on (default: the cores available)", 't'},
+    {"backend", OPTION_TEXT, "NAME", "cpu (the default), cpu:avx2 and the like, or reference", 0},
+    {"context", OPTION_COUNT, "N", "most tokens in a sequence (default: as the model was trained)", 'c'},
+    {0},
+};
+
+inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
+    char *path = locate_model(arguments->words[0]);
+    if (!path)
+        return NULL;
+    json_object *options = needed(json_object_new_object());
+    for (const Option *option = model_options; option->name; option++)
+        if (option_given(arguments, option->name))
+            put(options, option->name, json_object_get(member(arguments->values, option->name)));
+    put(options, "text_only", json_object_new_boolean(purpose == FOR_TEXT));
+    inlay_model *model = inlay_model_open(path, to_json(options));
+    if (!model)
+        refuse_as_library();
+    json_object_put(options);
+    free(path);
+    return model;
+}

@@ -1,0 +1,121 @@
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/chat.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/model.h"
+#include "cli/values.h"
+
+static char *read_piped(void) {
+    struct pollfd input = {STDIN_FILENO, POLLIN, 0};
+    if (!isatty(STDIN_FILENO) && poll(&input, 1, isatty(STDERR_FILENO) ? 3000 : 0) == 0 && isatty(STDERR_FILENO))
+        note("waiting for standard input (give </dev/null if there is none)");
+    return isatty(STDIN_FILENO) || input.revents & POLLNVAL ? needed(strdup("")) : read_text("-");
+}
+
+// Standard input, a blank line, and the words after MODEL. NULL after saying what is wrong.
+static char *gather_prompt(const Arguments *arguments) {
+    char *piped = read_piped(), *prompt = NULL;
+    if (!piped)
+        return NULL;
+    size_t length;
+    FILE *joined = needed(open_memstream(&prompt, &length));
+    fputs(piped, joined);
+    for (int i = 1; i < arguments->word_count; i++)
+        if (*arguments->words[i])
+            fprintf(joined, "%s%s", i > 1 ? " " : *piped ? "\n\n" : "", arguments->words[i]);
+    needed(fclose(joined) == 0 ? prompt : NULL);
+    free(piped);
+    if (check_utf8(prompt, length, "the prompt"))
+        return prompt;
+    free(prompt);
+    return NULL;
+}
+
+static bool apply_options(Conversation *conversation, const Arguments *arguments) {
+    for (const Option *option = setting_options; option->name; option++)
+        if (option_given(arguments, option->name) &&
+            !conversation_set(conversation, option, json_object_get(member(arguments->values, option->name))))
+            return false;
+    conversation->shows_statistics = option_given(arguments, "stats");
+    const char *system = option_text(arguments, "system");
+    if (system && option_given(arguments, "raw"))
+        return !bad_usage(arguments->command, "--system needs the chat template, which --raw leaves out");
+    if (system)
+        append(conversation->messages, new_message("system", system));
+    return !system || check_utf8(system, strlen(system), "the system prompt");
+}
+
+// Without a prompt, it chats.
+static int converse(Conversation *conversation, inlay_model *model, const Arguments *arguments, const char *prompt) {
+    int can_chat = option_given(arguments, "raw") ? 0 : inlay_model_can_chat(model);
+    if (can_chat < 0)
+        return refuse_as_library();
+    if (!can_chat && (!prompt || option_given(arguments, "system")))
+        return refuse("%s has no chat template, so it can only continue a PROMPT, without --system",
+                      arguments->words[0]);
+    if (!(conversation->session = inlay_session_open(model)))
+        return refuse_as_library();
+    if (!prompt)
+        return chat(conversation, model);
+    if (can_chat)
+        append(conversation->messages, new_message("user", prompt));
+    json_object *reply = conversation_reply(conversation, can_chat ? NULL : prompt);
+    return json_object_put(reply) ? 0 : EXIT_REFUSED;
+}
+
+static int start(Conversation *conversation, const Arguments *arguments) {
+    if (!apply_options(conversation, arguments))
+        return EXIT_USAGE;
+    bool chats = arguments->word_count == 1 && isatty(STDIN_FILENO);
+    if (chats && option_given(arguments, "raw"))
+        return bad_usage(arguments->command, "--raw needs a PROMPT");
+    char *prompt = chats ? NULL : gather_prompt(arguments);
+    int status = EXIT_REFUSED;
+    if (prompt && is_blank(prompt)) {
+        status = bad_usage(arguments->command, "the prompt is empty");
+    } else if (prompt || chats) {
+        inlay_model *model = open_model(arguments, FOR_COMPUTING);
+        if (model)
+            status = converse(conversation, model, arguments, prompt);
+        inlay_model_close(model);
+    }
+    free(prompt);
+    return status;
+}
+
+static int run(const Arguments *arguments) {
+    Conversation conversation = {.settings = needed(json_object_new_object()),
+                                 .messages = needed(json_object_new_array())};
+    int status = start(&conversation, arguments);
+    inlay_session_close(conversation.session);
+    json_object_put(conversation.settings);
+    json_object_put(conversation.messages);
+    return status;
+}
+
+static const Option options[] = {
+    {"system", OPTION_TEXT, "TEXT", "the system prompt", 's'},
+    {"raw", OPTION_FLAG, NULL, "continue the prompt as it is, without the chat template", 0},
+    {"stats", OPTION_FLAG, NULL, "print token counts, speeds and the seed after each reply", 'v'},
+    {0},
+};
+
+const Command run_command = {
+    .name = "run",
+    .usage = "MODEL [PROMPT]",
+    .summary = "Answer a prompt, or chat",
+    .details = "Prints the reply to PROMPT. Piped input goes before it, in the same message. With neither,\n"
+               "it starts a chat. Sampling defaults are the model's own; `inlay inspect` shows them.\n\n"
+               "  inlay run HuggingFaceTB/SmolLM2-360M-Instruct\n"
+               "  inlay run model.gguf \"Why is the sky blue?\"\n"
+               "  git diff | inlay run model.gguf \"Summarise this change\"",
+    .least_words = 1,
+    .most_words = INT_MAX,
+    .options = {options, setting_options, model_options},
+    .run = run,
+};
