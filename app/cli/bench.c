@@ -128,15 +128,15 @@ static void print_table(json_object *facts, json_object *machine, Workload work,
 }
 
 static int report(inlay_model *model, const Arguments *arguments, Workload work, Rates rates) {
-    bool measures = !option_given(arguments, "no-limits");
     json_object *facts = take_json(inlay_model_describe(model));
-    json_object *machine = facts && measures ? take_json(inlay_model_measure(model)) : NULL;
-    bool known = facts && (machine || !measures);
-    if (known)
-        (option_given(arguments, "json") ? print_json : print_table)(facts, machine, work, rates);
+    if (!facts)
+        return EXIT_REFUSED;
+    // A backend that cannot measure the machine says so, and the rates still stand.
+    json_object *machine = option_given(arguments, "no-limits") ? NULL : take_json(inlay_model_measure(model));
+    (option_given(arguments, "json") ? print_json : print_table)(facts, machine, work, rates);
     json_object_put(machine);
     json_object_put(facts);
-    return known ? 0 : EXIT_REFUSED;
+    return 0;
 }
 
 static int bench_model(inlay_model *model, const Arguments *arguments) {

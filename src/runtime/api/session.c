@@ -48,20 +48,10 @@ bool session_check_idle(const inlay_session *session, Error *error) {
            (!session->replying || fail(error, "the session is in the middle of a reply"));
 }
 
-static bool check_span(const inlay_span *spans, int index, Error *error) {
-    const inlay_span *span = &spans[index];
-    if (!session_check_idle(span->session, error) || !check_given(span->tokens, "list of tokens", error))
-        return false;
-    if (span->session->model != spans[0].session->model)
-        return fail(error, "the sessions of a step must be of one model");
-    for (int i = 0; i < index; i++)
-        if (spans[i].session == span->session)
-            return fail(error, "a session is in two spans of one step");
-    if (span->count < 1)
-        return fail(error, "a span needs at least one token");
-    if (span->wanted < 0 || span->wanted > span->count)
-        return fail(error, "a span wants logits for %d of its %d tokens", span->wanted, span->count);
-    return !span->wanted || check_given(span->logits, "place for the logits", error);
+// The engine checks the rest.
+static bool check_span(const inlay_span *span, Error *error) {
+    return session_check_idle(span->session, error) && check_given(span->tokens, "list of tokens", error) &&
+           (!span->wanted || check_given(span->logits, "place for the logits", error));
 }
 
 static bool step(const inlay_span *spans, int count, Error *error) {
@@ -70,7 +60,7 @@ static bool step(const inlay_span *spans, int count, Error *error) {
     if (!check_given(spans, "list of spans", error))
         return false;
     Buffer feeds = {0};
-    for (int i = 0; i < count && check_span(spans, i, error); i++) {
+    for (int i = 0; i < count && check_span(&spans[i], error); i++) {
         Feed feed = {spans[i].session->sequence, spans[i].tokens, spans[i].count, spans[i].wanted, spans[i].logits};
         if (!buffer_append(&feeds, &feed, sizeof feed))
             fail_memory(error);
