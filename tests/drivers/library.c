@@ -4,12 +4,11 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
-
-#include "base/buffer.h"
 
 enum { LENGTH = 150, THREADS = 4 };
 
@@ -132,12 +131,15 @@ static void neighbours_change_nothing(void **state) {
 }
 
 static void *read_reply(void *reply) {
-    Buffer text = {0};
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
     const char *piece;
     for (int32_t length; (length = inlay_reply_next(reply, &piece)) > 0;)
-        buffer_append(&text, piece, length);
+        fwrite(piece, 1, length, out);
+    fclose(out);
     inlay_reply_close(reply);
-    return text.data;
+    return text;
 }
 
 static void *answer_alone(void *shared_model) {
