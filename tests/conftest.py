@@ -98,3 +98,10 @@ def smollm2(real_model):
 @pytest.fixture(scope="session")
 def distilgpt2(real_model):
     return real_model("distilbert/distilgpt2")
+
+
+@pytest.fixture(scope="session")
+def talker(smollm2, tmp_path_factory):
+    from talker import build_talker  # Importing torch takes seconds, and many tests do without it.
+
+    return build_talker(tmp_path_factory.mktemp("talker"), smollm2)
