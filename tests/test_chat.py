@@ -102,6 +102,13 @@ def test_editing_history_and_several_lines(terminal, tmp_path):
     assert later.questions() == typed[-1:]
 
 
+def test_a_paste_arrives_whole(terminal):
+    chat = terminal(*GREEDY, "--stats")
+    lines = ["long " * 300, *(f"\tline é {i}" for i in range(60))]
+    chat.press('"""' + "\r".join(lines) + '"""\r', until=r"seed \d+\s+>>> $")
+    assert chat.questions() == ["\n".join(lines)]
+
+
 def test_control_c_stops_only_the_reply_or_the_line(terminal, talker):
     chat = terminal("--temperature", 0, "--logit-bias", json.dumps({talker.tokenizer.token_to_id("Ġmore"): 100}))
     chat.press("Go\r", until="more more")

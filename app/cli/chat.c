@@ -70,6 +70,8 @@ static void answer(Chat *chat, json_object *messages) {
         append(messages, message);
         replace_messages(chat, messages);
     } else {
+        if (text)
+            note("there was no reply, so the conversation is as it was");
         json_object_put(messages);
     }
     json_object_put(text);
