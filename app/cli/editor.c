@@ -1,6 +1,5 @@
 #include "cli/editor.h"
 
-#include <errno.h>
 #include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
@@ -21,12 +20,40 @@ struct Editor {
     char *history_path; // NULL if it is not kept.
     char *prompt;
     FILE *out;
+    bool interrupted;
 };
 
-static char *current_prompt(EditLine *line) {
+static Editor *editor_of(EditLine *line) {
     Editor *editor;
     el_get(line, EL_CLIENTDATA, &editor);
-    return editor->prompt;
+    return editor;
+}
+
+static char *current_prompt(EditLine *line) {
+    return editor_of(line)->prompt;
+}
+
+static unsigned char interrupt(EditLine *line, int key) {
+    (void)key;
+    editor_of(line)->interrupted = true;
+    return CC_EOF;
+}
+
+static void bind_keys(EditLine *line) {
+    static const char *const keys[][2] = {{"^C", "interrupt"},
+                                          {"^I", "ed-insert"},
+                                          {"^R", "em-inc-search-prev"},
+                                          {"^W", "ed-delete-prev-word"},
+                                          {"\\e[3~", "ed-delete-next-char"},
+                                          {"\\e[1;5C", "em-next-word"},
+                                          {"\\e[1;5D", "ed-prev-word"}};
+    el_set(line, EL_EDITOR, "emacs");
+    // While a line is edited Ctrl-C is a key, since libedit misses a signal that comes between two reads.
+    el_set(line, EL_SETTY, "-d", "-intr", NULL);
+    el_set(line, EL_ADDFN, "interrupt", "Drop the message", interrupt);
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
+    el_source(line, NULL);
 }
 
 static char *find_history(void) {
@@ -50,7 +77,10 @@ Editor *editor_open(void) {
         setlocale(LC_CTYPE, "C.UTF-8");
     Editor *editor = needed(malloc(sizeof *editor));
     FILE *out = isatty(STDOUT_FILENO) ? stdout : stderr;
-    *editor = (Editor){needed(el_init("inlay", stdin, out, stderr)), needed(history_init()), find_history(), NULL, out};
+    *editor = (Editor){.line = needed(el_init("inlay", stdin, out, stderr)),
+                       .history = needed(history_init()),
+                       .history_path = find_history(),
+                       .out = out};
     HistEvent event;
     history(editor->history, &event, H_SETSIZE, HISTORY_LINES);
     history(editor->history, &event, H_SETUNIQUE, 1);
@@ -59,14 +89,8 @@ Editor *editor_open(void) {
     el_set(editor->line, EL_CLIENTDATA, editor);
     el_set(editor->line, EL_PROMPT, current_prompt);
     el_set(editor->line, EL_HIST, history, editor->history);
-    el_set(editor->line, EL_EDITOR, "emacs");
     el_set(editor->line, EL_SIGNAL, 1);
-    static const char *const keys[][2] = {{"^I", "ed-insert"},           {"^R", "em-inc-search-prev"},
-                                          {"^W", "ed-delete-prev-word"}, {"\\e[3~", "ed-delete-next-char"},
-                                          {"\\e[1;5C", "em-next-word"},  {"\\e[1;5D", "ed-prev-word"}};
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
-        el_set(editor->line, EL_BIND, keys[i][0], keys[i][1], NULL);
-    el_source(editor->line, NULL);
+    bind_keys(editor->line);
     return editor;
 }
 
@@ -84,11 +108,11 @@ static void remember(Editor *editor, const char *line) {
 }
 
 // Without its end. NULL after Ctrl-C, which sets `interrupted`, or at the end of input.
-static char *read_line(Editor *editor, char *prompt, bool *interrupted) {
+static char *read_line(Editor *editor, char *prompt) {
     editor->prompt = prompt;
+    el_set(editor->line, EL_PREP_TERM, 1); // Before the prompt shows, so that no key falls in between.
     int count;
     const char *typed = el_gets(editor->line, &count);
-    *interrupted = count < 0 && errno == EINTR;
     if (!typed || count <= 0) {
         fputc('\n', editor->out);
         return NULL;
@@ -107,10 +131,10 @@ static bool remove_closing_quote(char *text) {
     return true;
 }
 
-static char *read_quoted(Editor *editor, const char *start, bool *interrupted) {
+static char *read_quoted(Editor *editor, const char *start) {
     char *text = needed(strdup(start));
     while (text && !remove_closing_quote(text)) {
-        char *line = read_line(editor, "... ", interrupted);
+        char *line = read_line(editor, "... ");
         char *longer = line ? print_new("%s%s%s", text, *text ? "\n" : "", line) : NULL;
         free(line);
         free(text);
@@ -120,13 +144,13 @@ static char *read_quoted(Editor *editor, const char *start, bool *interrupted) {
 }
 
 char *editor_read(Editor *editor, bool *quoted) {
-    bool interrupted;
-    char *text = read_line(editor, ">>> ", &interrupted);
+    editor->interrupted = false;
+    char *text = read_line(editor, ">>> ");
     *quoted = text && strncmp(text, quote, QUOTE_LENGTH) == 0;
     if (*quoted) {
         char *first = text;
-        text = read_quoted(editor, first + QUOTE_LENGTH, &interrupted);
+        text = read_quoted(editor, first + QUOTE_LENGTH);
         free(first);
     }
-    return interrupted ? needed(strdup("")) : text;
+    return editor->interrupted ? needed(strdup("")) : text;
 }
