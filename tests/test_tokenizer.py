@@ -106,7 +106,7 @@ def test_gguf_made_from_tokenizer_json_has_no_scores(model, ask, tmp_path):
 
 
 NORMALIZERS = [
-    *(getattr(normalizers, name)() for name in "NFD NFKC NFKD Lowercase StripAccents Nmt Strip".split()),
+    *(getattr(normalizers, name)() for name in ["NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "Strip"]),
     normalizers.Strip(left=False),
     normalizers.Replace(Regex(" {2,}"), " "),
     normalizers.BertNormalizer(lowercase=False),

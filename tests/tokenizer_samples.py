@@ -36,7 +36,7 @@ TEXTS = [*SCRIPTS, CODE, *RUNS, *EDGES, "".join(CODE.split()), "".join(filter(st
 
 FRAGMENTS = [
     *" ".join(SCRIPTS).split(),
-    *"'s 'S 't 're 'LL 'ſ ' 1 12 12345 ٣ ² A Bc DEF g _ / . , ! # ## <0x41> < |> ▁ \u0301 \u0323 \u200d \ufffd".split(),
+    *["'s", "'S", "'t", "'re", "'LL", "'ſ", "'", "1", "12", "12345", "٣", "²", "A", "Bc", "DEF", "g", "_", "/", ".", ",", "!", "#", "##", "<0x41>", "<", "|>", "▁", "́", "̣", "\u200d", "�"],
     *[" "] * 40,
     *["  ", "\n", "\n\n", "\r\n", "\r", "\t", "\x0b", "\x1c", "\x85", "\xa0", "\u180e", "\u2028", "\u3000", "\0"] * 2,
 ]
@@ -186,7 +186,10 @@ def gguf_fields(tokenizer, name):
     fields = {"tokens": tokens, "token_type": types}
     if name == "bert":
         marked = [token[2:] if token.startswith("##") else "▁" + token for token in tokens]
-        return fields | {"model": name, "tokens": [tokens[i] if types[i] == 3 else marked[i] for i in range(len(types))]}
+        return fields | {
+            "model": name,
+            "tokens": [tokens[i] if types[i] == 3 else marked[i] for i in range(len(types))],
+        }
     fields |= {"bos_token_id": tokenizer.token_to_id("<s>"), "eos_token_id": tokenizer.token_to_id("</s>")}
     if name == "t5":
         return fields | {

@@ -20,8 +20,8 @@ bool bpe_add_merge(Subwords *subwords, Text left, Text right, uint32_t rank, Buf
     buffer_truncate(scratch, 0);
     if (!buffer_append_text(scratch, left) || !buffer_append_text(scratch, right))
         return fail_memory(error);
-    int32_t left_id = vocabulary_find(vocabulary, left), right_id = vocabulary_find(vocabulary, right);
-    int32_t id = vocabulary_find(vocabulary, buffer_text(scratch));
+    int32_t left_id = vocabulary_find_quickly(vocabulary, left), right_id = vocabulary_find_quickly(vocabulary, right);
+    int32_t id = vocabulary_find_quickly(vocabulary, buffer_text(scratch));
     if (left_id < 0 || right_id < 0 || id < 0)
         return fail(error, "the merge of \"%.*s\" and \"%.*s\" needs a token that is not in the vocabulary",
                     TEXT_ARGUMENTS(left), TEXT_ARGUMENTS(right));
@@ -57,8 +57,8 @@ bool bpe_merge_by_scores(Subwords *subwords, Error *error) {
         for (size_t cut = 1; cut < whole.length; cut++) {
             if (is_continuation(whole.data[cut]))
                 continue;
-            int32_t left = vocabulary_find(vocabulary, text_slice(whole, 0, cut));
-            int32_t right = left < 0 ? -1 : vocabulary_find(vocabulary, text_slice(whole, cut, whole.length));
+            int32_t left = vocabulary_find_quickly(vocabulary, text_slice(whole, 0, cut));
+            int32_t right = left < 0 ? -1 : vocabulary_find_quickly(vocabulary, text_slice(whole, cut, whole.length));
             if (right >= 0 && !insert_merge(subwords, left, right, id, rank_of_score(token->score), error))
                 return false;
         }
@@ -66,32 +66,43 @@ bool bpe_merge_by_scores(Subwords *subwords, Error *error) {
     return true;
 }
 
-// The offset of the next SPACE_MARK, or the text's length.
-static size_t find_mark(Text text, size_t at) {
-    for (; at + 2 < text.length; at++)
-        if (text.data[at] == SPACE_MARK[0] && memcmp(text.data + at, SPACE_MARK, 3) == 0)
-            return at;
-    return text.length;
+static inline uint32_t neighbour_bit(int32_t first, int32_t second) {
+    return ((uint32_t)first * 40503 + (uint32_t)second) % NEIGHBOUR_BITS;
 }
 
-// SentencePiece's models see a whole text as one word. Cut where no token could span, it has words worth caching.
+// SentencePiece's models see a whole text as one word. Cut where no token could span, it has parts worth caching. That
+// needs each character to be tokens of its own: not dropped, not a fused unknown, and not byte tokens that merge.
 static void find_safe_cuts(Subwords *subwords) {
     const Vocabulary *vocabulary = subwords->vocabulary;
-    subwords->cuts_at_marks = !subwords->reads_bytes && !subwords->prefers_whole_words &&
-                              vocabulary_find_piece(vocabulary, text_of(SPACE_MARK)) >= 0 &&
-                              (subwords->falls_back_to_bytes || subwords->unknown >= 0);
-    for (int32_t id = 0; subwords->cuts_at_marks && id < vocabulary_size(vocabulary); id++) {
+    subwords->cuts_words = subwords->falls_back_to_bytes && !subwords->reads_bytes && !subwords->prefers_whole_words;
+    for (int byte = 0; byte < 0xF5; byte++)
+        if (subwords->fallback_ids[byte] < 0 && subwords->byte_ids[byte] < 0)
+            subwords->cuts_words = false;
+    for (int32_t id = 0; subwords->cuts_words && id < vocabulary_size(vocabulary); id++) {
         Text spelling = BUFFER_ITEMS(&vocabulary->tokens, Token)[id].spelling;
-        for (size_t at = 0; (at = find_mark(spelling, at + 1)) < spelling.length;)
-            subwords->precedes_mark[(uint8_t)spelling.data[at - 1]] = true;
+        if (spelling.length > strlen("<0x00>") && memchr(spelling.data, '<', spelling.length) &&
+            memmem(spelling.data, spelling.length, "<0x", 3))
+            subwords->cuts_words = false;
+        int32_t point = 0;
+        for (size_t at = 0; at < spelling.length;) {
+            int32_t previous = point;
+            point = next_point(spelling, &at);
+            uint32_t bit = neighbour_bit(previous, point);
+            subwords->neighbours[bit / 8] |= 1 << bit % 8;
+        }
     }
 }
 
 size_t bpe_part_length(const Subwords *subwords, Text word) {
     size_t at = 0;
-    do
-        at = find_mark(word, at + 1);
-    while (at < word.length && subwords->precedes_mark[(uint8_t)word.data[at - 1]]);
+    int32_t point = next_point(word, &at);
+    for (size_t next = at; next < word.length; at = next) {
+        int32_t previous = point;
+        point = next_point(word, &next);
+        uint32_t bit = neighbour_bit(previous, point);
+        if (!(subwords->neighbours[bit / 8] >> bit % 8 & 1))
+            break;
+    }
     return at;
 }
 

@@ -196,7 +196,7 @@ static bool encode_bare(const Tokenizer *tokenizer, Text text, EncodeOptions opt
         encoder.plain_end = options.plain + options.plain_count;
     }
     encoder.splitting = (Splitting){.splitter = &tokenizer->splitter,
-                                    .take_word = tokenizer->subwords.cuts_at_marks ? encode_parts : encode_word,
+                                    .take_word = tokenizer->subwords.cuts_words ? encode_parts : encode_word,
                                     .context = &encoder,
                                     .matcher = &workspace->matcher,
                                     .error = error};

@@ -207,12 +207,17 @@ static bool find_member(Search *search, size_t from) {
     return false;
 }
 
+// Literals here are a few bytes long, for which memmem's set-up would cost more than the search.
 static bool find_literal(Search *search, size_t from) {
     Text text = search->text, literal = search->pattern->literal;
-    const char *found = memmem(text.data + from, text.length - from, literal.data, literal.length);
-    if (found)
-        search->match = (Range){found - text.data, found - text.data + literal.length};
-    return found != NULL;
+    for (const char *found; (found = memchr(text.data + from, literal.data[0], text.length - from)); from++) {
+        from = found - text.data;
+        if (literal.length == 1 || text_starts_with(text_slice(text, from, text.length), literal)) {
+            search->match = (Range){from, from + literal.length};
+            return true;
+        }
+    }
+    return false;
 }
 
 bool search_next(Search *search, Matcher *matcher, Error *error) {

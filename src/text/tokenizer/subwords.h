@@ -3,6 +3,8 @@
 
 #include "text/tokenizer/vocabulary.h"
 
+enum { NEIGHBOUR_BITS = 1 << 20 };
+
 typedef enum { SUBWORDS_BPE, SUBWORDS_WORDPIECE, SUBWORDS_UNIGRAM, SUBWORDS_LONGEST_MATCH } SubwordKind;
 
 typedef struct {
@@ -19,8 +21,8 @@ typedef struct {
     bool prefers_whole_words; // A word that is a token is not merged from its parts.
     bool reads_bytes;         // Words arrive as bytes, though the vocabulary spells them in the byte-level alphabet.
     int32_t byte_ids[256];    // The token of each byte, or without `reads_bytes` of each ASCII character.
-    bool cuts_at_marks;
-    bool precedes_mark[256]; // Whether some token has this byte before a SPACE_MARK.
+    bool cuts_words;          // Between two characters that are not `neighbours`.
+    uint8_t neighbours[NEIGHBOUR_BITS / 8]; // A bit for each hashed pair of characters that occurs in a token.
 
     // WordPiece
     Text continuation_prefix;

@@ -30,6 +30,7 @@ bool tokenizer_encode_input(const Tokenizer *tokenizer, Text first, const Text *
 
 // The bytes that a token stands for, which may be part of a character: empty for an id outside the vocabulary, and its
 // spelling for a control token. `first` means that it begins the text, where some tokenizers drop a space.
+// WordPiece puts a space before each word, control tokens included.
 Text tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, bool first);
 
 // One more than the highest id. A model's embedding table may be larger.

@@ -3,9 +3,13 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+static uint64_t hash_of(Text spelling) {
+    return XXH3_64bits(spelling.data, spelling.length) | 1;
+}
+
 // A spelling's key is its hash, or the next odd number that no other spelling has taken.
 static int32_t find_with_key(const Vocabulary *vocabulary, Text spelling, uint64_t *key) {
-    for (*key = XXH3_64bits(spelling.data, spelling.length) | 1;; *key += 2) {
+    for (*key = hash_of(spelling);; *key += 2) {
         const LookupSlot *slot = lookup_find(&vocabulary->by_spelling, *key);
         if (!slot)
             return -1;
@@ -17,6 +21,13 @@ static int32_t find_with_key(const Vocabulary *vocabulary, Text spelling, uint64
 int32_t vocabulary_find(const Vocabulary *vocabulary, Text spelling) {
     uint64_t key;
     return find_with_key(vocabulary, spelling, &key);
+}
+
+int32_t vocabulary_find_quickly(const Vocabulary *vocabulary, Text spelling) {
+    if (vocabulary->has_collision)
+        return vocabulary_find(vocabulary, spelling);
+    const LookupSlot *slot = lookup_find(&vocabulary->by_spelling, hash_of(spelling));
+    return slot && slot->number == spelling.length ? slot->id : -1;
 }
 
 static bool check_new_token(const Vocabulary *vocabulary, int64_t id, Text spelling, Error *error) {
@@ -50,6 +61,8 @@ Token *vocabulary_add(Vocabulary *vocabulary, int64_t id, Text spelling, Error *
         return NULL;
     }
     slot->id = (int32_t)id;
+    slot->number = (uint32_t)spelling.length;
+    vocabulary->has_collision |= key != hash_of(spelling);
     Token *token = BUFFER_ITEMS(&vocabulary->tokens, Token) + id;
     token->spelling = (Text){copy, spelling.length};
     return token;

@@ -22,12 +22,15 @@ typedef struct {
 typedef struct {
     Buffer tokens;
     Lookup by_spelling;
+    bool has_collision; // Two spellings have one hash.
     Arena arena;
 } Vocabulary;
 
 // Copies the spelling. The result holds until the next call. Of two equal spellings the later is found.
 Token *vocabulary_add(Vocabulary *vocabulary, int64_t id, Text spelling, Error *error);
 int32_t vocabulary_find(const Vocabulary *vocabulary, Text spelling);
+// For the hundreds of thousands of merges in a file: trusts the length and a 63-bit hash, which saves two cache misses.
+int32_t vocabulary_find_quickly(const Vocabulary *vocabulary, Text spelling);
 void vocabulary_free(Vocabulary *vocabulary);
 
 static inline int32_t vocabulary_size(const Vocabulary *vocabulary) {
