@@ -1,0 +1,42 @@
+#include <math.h>
+
+#include "backends/check.h"
+
+typedef struct {
+    int heads, stored_heads, key_size, value_size, window;
+    float scale;
+    int tokens, wanted;
+} Shape;
+
+// Inputs lie within ±1, and both backends round keys and values to the same f16. An error in a score is a relative one
+// in its weight; weights and their total are each rounded once a key.
+static double attention_bound(Shape shape) {
+    double score_error = (shape.key_size + 4) * ROUNDING * shape.key_size * shape.scale + 8 * ROUNDING;
+    return 2 * score_error + 2 * ((shape.window ? fmin(shape.window, shape.tokens) : shape.tokens) + 16) * ROUNDING;
+}
+
+static void check_attention(Shape shape) {
+    Sketch *sketch = begin("%d heads on %d, sizes %d and %d, window %d, %d tokens", shape.heads, shape.stored_heads,
+                           shape.key_size, shape.value_size, shape.window, shape.tokens);
+    Value keys = random_input(sketch, shape.stored_heads * shape.key_size);
+    Value values = random_input(sketch, shape.stored_heads * shape.value_size);
+    Value store = put(sketch, (Node){OP_STORE, {keys, values}, .store = {shape.stored_heads, .window = shape.window}});
+    // Taking the wanted rows first spares the reference most of a deep case.
+    Value queries = put(sketch, (Node){OP_WANTED, .inputs = {random_input(sketch, shape.heads * shape.key_size)}});
+    check(sketch, put(sketch, (Node){OP_ATTEND, {queries, store}, .attend = {shape.heads, shape.scale}}),
+          (Trial){shape.tokens, shape.wanted, .bound = attention_bound(shape)});
+}
+
+CHECKS(attention) {
+    static const Shape shapes[] = {
+        // heads, stored, key, value, window, scale, tokens, wanted
+        {1, 1, 1, 1, 0, 1, 1, 0},       {2, 2, 64, 64, 0, 0.125f, 70, 20}, {6, 2, 13, 7, 0, 0.5f, 70, 0},
+        {3, 1, 24, 32, 0, 0.2f, 40, 0}, {2, 1, 8, 80, 0, 0.3f, 66, 9},     {7, 1, 5, 130, 0, 1, 20, 0},
+        {50, 1, 4, 3, 0, 1, 12, 0},     {4, 4, 3, 16, 1, 1, 30, 0},        {2, 1, 9, 17, 3, 1, 140, 0},
+        {1, 1, 3, 2, 0, 8, 600, 0},     {4, 2, 16, 16, 0, 0.25f, 520, 14}, {3, 1, 7, 32, 0, 4, 1030, 10},
+        {1, 1, 4, 5, 64, 1, 600, 0},    {1, 1, 4, 5, 2, 1, 600, 0},        {2, 1, 6, 4, 257, 2, 780, 24},
+        {5, 1, 6, 9, 300, 30, 820, 16},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        check_attention(shapes[i]);
+}

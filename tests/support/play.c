@@ -1,0 +1,98 @@
+#include "support/play.h"
+
+#include "backend/backend.h"
+
+enum { MOST_CROWDED = 90, MOST_NEIGHBOUR = 9, PAGE_ALIGNMENT = 64 };
+
+typedef struct {
+    uint8_t **pages;
+    int position;
+} Track;
+
+typedef struct {
+    Prompt prompt;
+    Manner manner;
+    CacheLayout layout;
+    Arena arena;
+    uint64_t seed;
+    Track own, before, after;
+    Outputs outputs;
+    Step step;
+} Player;
+
+static Track make_track(Player *player) {
+    int count = (int)divide_up(player->prompt.count, PAGE_TOKENS);
+    size_t bytes = player->layout.page_bytes;
+    Track track = {.pages = allocate(&player->arena, count, sizeof *track.pages)};
+    for (int i = 0; i < count; i++) {
+        uint8_t *memory = allocate(&player->arena, bytes + PAGE_ALIGNMENT, 1);
+        track.pages[i] = memory + -(uintptr_t)memory % PAGE_ALIGNMENT;
+        memset(track.pages[i], player->manner.dirty_pages ? 0xff : 0, bytes);
+    }
+    return track;
+}
+
+static int next_count(Player *player, int step_number) {
+    int left = player->prompt.count - player->own.position;
+    switch (player->manner.cut) {
+    case CUT_GROWING:
+        return (int)smaller(left, step_number);
+    case CUT_LAST_ALONE:
+        return (int)larger(1, smaller(left - 1, MAX_STEP_TOKENS));
+    case CUT_CROWDED:
+        return (int)smaller(left, 1 + random_below(&player->seed, smaller(MOST_CROWDED, player->prompt.count / 2 + 1)));
+    default:
+        return (int)smaller(left, MAX_STEP_TOKENS);
+    }
+}
+
+// A neighbour has its own positions, and now and then a NaN.
+static void add_neighbour(Player *player, Track *track) {
+    int count = (int)smaller(random_below(&player->seed, MOST_NEIGHBOUR + 1), player->prompt.count - track->position);
+    if (player->manner.cut != CUT_CROWDED || count == 0)
+        return;
+    int32_t *tokens = allocate(&player->arena, count, sizeof *tokens);
+    for (int i = 0; i < count; i++)
+        tokens[i] = (int32_t)random_below(&player->seed, NAN_TOKEN + 1);
+    float *output = allocate(&player->arena, (size_t)count * player->outputs.width, sizeof *output);
+    int wanted = (int)random_below(&player->seed, count + 1);
+    step_add(&player->step, (Span){tokens, track->position, count, wanted, output, track->pages});
+    track->position += count;
+}
+
+static void add_own(Player *player, int count) {
+    Prompt prompt = player->prompt;
+    int position = player->own.position, end_row = position + count - (prompt.count - prompt.wanted);
+    int wanted = (int)larger(0, smaller(count, end_row));
+    if (player->manner.cut == CUT_CROWDED && wanted)
+        wanted = 1 + (int)random_below(&player->seed, wanted);
+    for (int row = end_row - wanted; row < end_row; row++)
+        player->outputs.given[row] = true;
+    float *output = wanted ? output_row(player->outputs, end_row - wanted) : NULL;
+    step_add(&player->step, (Span){prompt.tokens + position, position, count, wanted, output, player->own.pages});
+    player->own.position += count;
+}
+
+Outputs play(const Graph *graph, Prompt prompt, Manner manner, Arena *arena) {
+    Error error = {0};
+    int width = graph_node(graph, graph->output)->width;
+    Player player = {prompt, manner, .seed = (uint64_t)prompt.count + width};
+    player.outputs = (Outputs){prompt.wanted, width, allocate(arena, (size_t)prompt.wanted * width, sizeof(float)),
+                               allocate(arena, prompt.wanted, sizeof(bool))};
+    Backend *backend = backend_open(manner.backend, graph, manner.threads, &error);
+    require(backend && cache_layout_make(&player.layout, graph, &error), &error);
+    player.own = make_track(&player);
+    player.before = make_track(&player);
+    player.after = make_track(&player);
+    for (int number = 1; player.own.position < prompt.count; number++) {
+        step_begin(&player.step, &player.layout, NULL);
+        add_neighbour(&player, &player.before);
+        add_own(&player, next_count(&player, number));
+        add_neighbour(&player, &player.after);
+        require(backend->run(backend, &player.step, &error), &error);
+    }
+    backend->close(backend);
+    cache_layout_free(&player.layout);
+    arena_free(&player.arena);
+    return player.outputs;
+}
