@@ -159,7 +159,7 @@ static bool cut_at_mark(ChatPrompt *prompt, Error *error) {
         return fail(error, "the chat template leaves out the final message, so it cannot be continued");
     size_t end = before.length - word.length;
     bool is_trimmed = !text_starts_with(text_slice(text, end, text.length), mark);
-    for (size_t previous = end; is_trimmed && end && point_is_blank(point_previous(text, &previous));)
+    for (size_t previous = end; is_trimmed && end && point_is_blank(previous_point(text, &previous));)
         end = previous;
     truncate_prompt(prompt, end);
     return true;

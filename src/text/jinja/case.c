@@ -32,7 +32,7 @@ static bool is_case_ignorable(int32_t point) {
 
 static bool has_cased_neighbour(Text text, size_t offset, bool forwards) {
     while (forwards ? offset < text.length : offset > 0) {
-        int32_t point = (forwards ? point_next : point_previous)(text, &offset);
+        int32_t point = (forwards ? next_point : previous_point)(text, &offset);
         if (!is_case_ignorable(point))
             return point_is_cased(point);
     }
@@ -41,7 +41,7 @@ static bool has_cased_neighbour(Text text, size_t offset, bool forwards) {
 
 static void append_lower(Run *run, String *out, const String *string, size_t start) {
     size_t end = start;
-    int32_t point = point_next(string->text, &end);
+    int32_t point = next_point(string->text, &end);
     bool is_final = point == SIGMA && has_cased_neighbour(string->text, start, false) &&
                     !has_cased_neighbour(string->text, end, true);
     string_append_point(run, out, is_final ? FINAL_SIGMA : utf8proc_tolower(point), string_origin(string, start));
@@ -83,7 +83,7 @@ String string_change_case(Run *run, const String *string, Case wanted) {
     int32_t previous = -1;
     for (size_t end = 0; end < string->text.length;) {
         size_t start = end;
-        int32_t point = point_next(string->text, &end);
+        int32_t point = next_point(string->text, &end);
         if (is_capital_after(previous, wanted))
             append_upper(run, &out, point, wanted == CASE_CAPITAL || wanted == CASE_TITLE,
                          string_origin(string, start));

@@ -111,7 +111,7 @@ static const char *bare_number(Run *run, const String *string) {
     Text text = string_strip(run, string, NULL, SIDE_BOTH).text;
     char *bare = run_allocate(run, text.length + 1, 1), *end = bare;
     for (size_t at = 0; at < text.length;) {
-        int32_t point = point_next(text, &at);
+        int32_t point = next_point(text, &at);
         if (point >= 0x80 && utf8proc_category(point) == UTF8PROC_CATEGORY_ND)
             run_fail(run, "reading digits other than 0 to 9 is not supported");
         if (point == '_' && end > bare && isdigit(end[-1]) && at < text.length && isdigit((uint8_t)text.data[at]))

@@ -18,17 +18,15 @@ static Text clean_source(Run *run, Text source) {
     if (text_starts_with(source, text_of("\xEF\xBB\xBF")))
         source = text_slice(source, 3, source.length);
     char *clean = run_allocate(run, source.length + 1, 1);
-    size_t length = 0;
+    size_t length = 0, valid = valid_prefix_length(source);
     run->line = 1;
-    for (size_t end = 0; end < source.length;) {
-        size_t start = end;
-        int32_t point = point_next(source, &end);
-        if (point <= 0)
-            run_fail(run, point ? "not valid UTF-8" : "a NUL byte (the text is damaged, or not UTF-8)");
-        if (point == '\r' && end < source.length && source.data[end] == '\n')
+    for (size_t at = 0; at < source.length; at++) {
+        char byte = source.data[at];
+        if (at == valid || !byte)
+            run_fail(run, byte ? "not valid UTF-8" : "a NUL byte (the text is damaged, or not UTF-8)");
+        if (byte == '\r' && at + 1 < source.length && source.data[at + 1] == '\n')
             continue;
-        memcpy(clean + length, point == '\r' ? "\n" : source.data + start, end - start);
-        length += end - start;
+        clean[length++] = (char)(byte == '\r' ? '\n' : byte);
         run->line += clean[length - 1] == '\n';
     }
     if (length && clean[length - 1] == '\n')
@@ -51,7 +49,7 @@ static bool is_at(const Lexer *lexer, size_t offset, const char *text) {
 }
 
 static size_t after_space(const Lexer *lexer, size_t offset) {
-    for (size_t next = offset; offset < lexer->source.length && point_is_blank(point_next(lexer->source, &next));)
+    for (size_t next = offset; offset < lexer->source.length && point_is_blank(next_point(lexer->source, &next));)
         offset = next;
     return offset;
 }
@@ -232,7 +230,7 @@ static int lex_symbol(Lexer *lexer) {
     char symbol = *here(lexer);
     if (!strchr("+-/*%~[](){}<>=.:|,", symbol)) {
         size_t end = lexer->at;
-        point_next(lexer->source, &end);
+        next_point(lexer->source, &end);
         run_fail(lexer->run, "unexpected '%.*s'", (int)(end - lexer->at), here(lexer));
     }
     emit(lexer, LEXEME_SYMBOL, lexer->at + 1, NONE);

@@ -64,7 +64,7 @@ static void print_quoted(Run *run, String *out, const String *string, Quoting qu
     for (size_t end = 0; end < text.length;) {
         size_t start = end;
         char escape[ESCAPE_BYTES];
-        if (find_escape(escape, point_next(text, &end), *quote, quoting)) {
+        if (find_escape(escape, next_point(text, &end), *quote, quoting)) {
             string_append_part(run, out, string, copied, start);
             string_append_text(run, out, text_of(escape), string_origin(string, start));
             copied = end;

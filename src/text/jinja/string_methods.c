@@ -54,7 +54,7 @@ static bool find_separator(Run *run, Text text, const String *separator, Side si
     for (size_t at = side == SIDE_LEFT ? 0 : text.length; side == SIDE_LEFT ? at < text.length : at > 0;) {
         size_t before = at;
         run_charge(run, 1);
-        if (point_is_blank((side == SIDE_LEFT ? point_next : point_previous)(text, &at))) {
+        if (point_is_blank((side == SIDE_LEFT ? next_point : previous_point)(text, &at))) {
             *found = side == SIDE_LEFT ? (Range){before, at} : (Range){at, before};
             return true;
         }
@@ -111,7 +111,7 @@ List string_lines(Run *run, const String *string, bool keeps_ends) {
     run_charge(run, text.length / 4);
     for (size_t at = 0; at < text.length;) {
         size_t end = at;
-        int32_t point = point_next(text, &at);
+        int32_t point = next_point(text, &at);
         if (is_line_break(point)) {
             at += point == '\r' && at < text.length && text.data[at] == '\n';
             append_piece(run, &lines, string, start, keeps_ends ? at : end);
@@ -208,7 +208,7 @@ Value string_replace(Run *run, const String *string, const String *old, const St
         if (from == text.length)
             break;
         if (!old->text.length)
-            point_next(text, &from);
+            next_point(text, &from);
     }
     if (!copied && !out.text.length)
         return value_of_string(run, (String){text, string->origins, .from_request = string->from_request});
@@ -264,7 +264,7 @@ bool string_has_case(Run *run, const String *string, Case wanted) {
     bool has_cased = false;
     run_charge(run, string->text.length);
     for (size_t at = 0; at < string->text.length;) {
-        int32_t point = point_next(string->text, &at);
+        int32_t point = next_point(string->text, &at);
         if (point_is_cased(point) && !(wanted == CASE_LOWER ? point_is_lower : point_is_upper)(point))
             return false;
         has_cased |= point_is_cased(point);
@@ -298,7 +298,7 @@ static Value is_all(const Call *call) {
     Text text = call->self.string->text;
     bool matches = text.length;
     for (size_t at = 0; matches && at < text.length; run_charge(call->run, 1))
-        matches = is_in_class(call->run, point_next(text, &at), call->variant);
+        matches = is_in_class(call->run, next_point(text, &at), call->variant);
     return value_of_boolean(matches);
 }
 

@@ -1,9 +1,6 @@
 #include "text/jinja/strings.h"
 
 #include <stdio.h>
-#include <utf8proc.h>
-
-#include "base/sizes.h"
 
 String string_part(const String *string, size_t start, size_t end) {
     return (String){.text = text_slice(string->text, start, end),
@@ -92,10 +89,6 @@ String string_concatenate(Run *run, String *left, const String *right) {
     return joined;
 }
 
-static bool is_continuation(char byte) {
-    return (byte & 0xC0) == 0x80;
-}
-
 size_t string_length(Run *run, String *string) {
     if (!string->points && string->text.length) {
         run_charge_bytes(run, string->text.length);
@@ -115,7 +108,7 @@ size_t string_offset(Run *run, String *string, size_t index) {
     size_t distance = from_start ? index : points - index, offset = from_start ? 0 : string->text.length;
     run_charge(run, distance / 2);
     while (distance--)
-        (from_start ? point_next : point_previous)(string->text, &offset);
+        (from_start ? next_point : previous_point)(string->text, &offset);
     return offset;
 }
 
@@ -129,41 +122,25 @@ static bool is_stripped(Run *run, Text character, const String *characters) {
     run_charge(run, 1);
     if (characters)
         return string_find(run, characters->text, character, 0) >= 0;
-    return point_is_blank(point_next(character, &(size_t){0}));
+    return point_is_blank(next_point(character, &(size_t){0}));
 }
 
 String string_strip(Run *run, const String *string, const String *characters, Side side) {
     Text text = string->text;
     size_t start = 0, end = text.length;
     for (size_t next = start; side & SIDE_LEFT && start < end; start = next) {
-        point_next(text, &next);
+        next_point(text, &next);
         if (!is_stripped(run, text_slice(text, start, next), characters))
             break;
     }
     for (size_t previous = end; side & SIDE_RIGHT && start < end; end = previous) {
-        point_previous(text, &previous);
+        previous_point(text, &previous);
         if (!is_stripped(run, text_slice(text, previous, end), characters))
             break;
     }
     return string_part(string, start, end);
 }
 
-int32_t point_next(Text text, size_t *offset) {
-    int32_t point = (uint8_t)text.data[*offset];
-    ptrdiff_t rest = (ptrdiff_t)(text.length - *offset);
-    *offset += point < 0x80 ? 1 : larger(1, utf8proc_iterate((const uint8_t *)text.data + *offset, rest, &point));
-    return point;
-}
-
-int32_t point_previous(Text text, size_t *offset) {
-    do
-        --*offset;
-    while (*offset && is_continuation(text.data[*offset]));
-    return point_next(text, &(size_t){*offset});
-}
-
 bool point_is_blank(int32_t point) {
-    if (point < 0x80)
-        return (point >= '\t' && point <= '\r') || (point >= 0x1C && point <= ' ');
-    return point == 0x85 || point == 0x2028 || point == 0x2029 || utf8proc_category(point) == UTF8PROC_CATEGORY_ZS;
+    return (point >= 0x1C && point <= ' ') || point_is_space(point);
 }

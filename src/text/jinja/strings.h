@@ -2,6 +2,7 @@
 #pragma once
 
 #include "text/jinja/run.h"
+#include "text/tokenizer/unicode.h"
 
 // A zeroed String is empty, and ready to be appended to.
 typedef struct {
@@ -43,10 +44,6 @@ ptrdiff_t string_find(Run *run, Text text, Text needle, size_t start);
 // Removes any of `characters`, or white space where that is NULL.
 String string_strip(Run *run, const String *string, const String *characters, Side side);
 String string_change_case(Run *run, const String *string, Case wanted);
-
-// The character after, or before, `*offset`, which moves past it.
-int32_t point_next(Text text, size_t *offset);
-int32_t point_previous(Text text, size_t *offset);
 
 // As Python classifies them.
 bool point_is_blank(int32_t point);

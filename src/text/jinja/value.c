@@ -21,6 +21,8 @@ Value value_of_list(Run *run, ValueKind kind, List list) {
 }
 
 static Value input_string(Run *run, Text text, bool from_request) {
+    if (!is_valid_text(text))
+        run_fail(run, "a string given to the template is not valid UTF-8");
     run_allow(run, text.length);
     return value_of_string(run, (String){.text = text, .from_request = from_request});
 }
@@ -208,7 +210,7 @@ static List characters_of(Run *run, const String *string) {
     List list = {0};
     for (size_t end = 0; end < string->text.length;) {
         size_t start = end;
-        point_next(string->text, &end);
+        next_point(string->text, &end);
         String character = string_part(string, start, end);
         character.is_markup = false;
         list_append(run, &list, value_of_string(run, character));
