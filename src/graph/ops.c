@@ -12,17 +12,42 @@ static bool expect_parts(const char *what, int width, int divisor, Error *error)
     return (divisor > 0 && width % divisor == 0) || fail(error, "%s (%d) does not divide %d", what, divisor, width);
 }
 
+// What weight_row relies on.
+static bool expect_readable(const Weight *weight, Error *error) {
+    if (weight->columns % weight->format->block_length != 0)
+        return fail(error, "the rows of %s are not whole %s blocks", weight->name, weight->format->name);
+    if (weight->transposed && format_is_quantised(weight->format))
+        return fail(error, "%s is quantised, so it cannot be transposed", weight->name);
+    if (weight->interleaved && (weight->interleaved % 2 != 0 || weight->rows % weight->interleaved != 0))
+        return fail(error, "%s cannot be interleaved in heads of %d", weight->name, weight->interleaved);
+    return true;
+}
+
+static bool expect_vector(const Weight *weight, Error *error) {
+    return weight->rows == 1 ? expect_readable(weight, error) : fail(error, "%s is not a vector", weight->name);
+}
+
+static bool expect_position(const Node *node, Error *error) {
+    return node->rows != ROWS_ONE || fail(error, "a constant has no position");
+}
+
 static bool constant_shape(const Graph *graph, Node *node, Error *error) {
     (void)graph;
     node->width = node->weight->columns;
-    return node->weight->rows == 1 || fail(error, "%s is not a vector", node->weight->name);
+    return expect_vector(node->weight, error);
 }
 
 static bool lookup_shape(const Graph *graph, Node *node, Error *error) {
-    (void)graph, (void)error;
+    (void)graph;
     node->rows = ROWS_TOKENS;
     node->width = node->lookup.table->columns;
-    return true;
+    return expect_readable(node->lookup.table, error);
+}
+
+static bool check_projection(const Projection *projection, int width, Error *error) {
+    const Weight *weight = projection->weight, *bias = projection->bias;
+    return expect_width(weight->name, weight->columns, width, error) && expect_readable(weight, error) &&
+           (!bias || (expect_vector(bias, error) && expect_width(bias->name, bias->columns, weight->rows, error)));
 }
 
 static bool matmul_shape(const Graph *graph, Node *node, Error *error) {
@@ -31,10 +56,11 @@ static bool matmul_shape(const Graph *graph, Node *node, Error *error) {
         return fail(error, "%d projections", matmul->count);
     int64_t width = 0;
     for (int i = 0; i < matmul->count; i++) {
-        const Weight *weight = matmul->projections[i].weight, *bias = matmul->projections[i].bias;
-        if (!expect_width(weight->name, weight->columns, node->width, error) ||
-            (bias && !expect_width(bias->name, bias->rows * bias->columns, weight->rows, error)))
+        const Weight *weight = matmul->projections[i].weight;
+        if (!check_projection(&matmul->projections[i], node->width, error))
             return false;
+        if (format_is_quantised(weight->format) != format_is_quantised(matmul->projections[0].weight->format))
+            return fail(error, "float and quantised weights cannot share an input");
         width += weight->rows;
     }
     node->width = matmul->gated ? matmul->projections[0].weight->rows : width > MAX_WIDTH ? 0 : (int)width;
@@ -57,7 +83,7 @@ static bool rope_shape(const Graph *graph, Node *node, Error *error) {
         return fail(error, "%d rotated pairs in a head of %d", rope->pair_count, rope->head_size);
     if (node->inputs[1] && !expect_width("the angles", input_width(graph, node, 1), 4 * rope->pair_count, error))
         return false;
-    return expect_parts("the head size", node->width, rope->head_size, error);
+    return expect_position(node, error) && expect_parts("the head size", node->width, rope->head_size, error);
 }
 
 static bool angles_shape(const Graph *graph, Node *node, Error *error) {
@@ -85,7 +111,7 @@ static bool attend_shape(const Graph *graph, Node *node, Error *error) {
         return fail(error, "needs a store");
     const Store *store = &graph_input(graph, node, 1)->store;
     int heads = node->attend.head_count;
-    if (!expect_parts("the head count", node->width, heads, error) ||
+    if (!expect_position(node, error) || !expect_parts("the head count", node->width, heads, error) ||
         !expect_parts("the key head count", heads, store->head_count, error) ||
         !expect_width("a query", node->width / heads, store->key_size, error))
         return false;
