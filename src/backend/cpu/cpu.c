@@ -103,12 +103,13 @@ static bool make_calls(Cpu *cpu, Error *error) {
     return true;
 }
 
-static void prepare_calls(Cpu *cpu) {
-    uint64_t mode = float_mode_enter();
+static bool prepare(Cpu *cpu, const Graph *graph, Error *error) {
+    if (!passes_run(graph, &cpu->graph, &cpu->arena, error) || !make_calls(cpu, error))
+        return false;
     for (const Call *call = cpu->calls + 1; call <= cpu->calls + graph_size(&cpu->graph); call++)
         if (kernel_of(cpu, call->node)->prepare)
             kernel_of(cpu, call->node)->prepare(call);
-    float_mode_restore(mode);
+    return true;
 }
 
 typedef struct {
@@ -186,10 +187,11 @@ Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *erro
     }
     threads = threads ? threads : (int)smaller(usable_cores(), MAX_THREADS);
     *cpu = (Cpu){{set->name, threads, run, measure, close_cpu}, set, .pool = pool_open(threads, error)};
-    if (!cpu->pool || !passes_run(graph, &cpu->graph, &cpu->arena, error) || !make_calls(cpu, error)) {
-        close_cpu(&cpu->backend);
-        return NULL;
-    }
-    prepare_calls(cpu);
-    return &cpu->backend;
+    uint64_t mode = float_mode_enter(); // Passes compute too, when they fold constants.
+    bool prepared = cpu->pool && prepare(cpu, graph, error);
+    float_mode_restore(mode);
+    if (prepared)
+        return &cpu->backend;
+    close_cpu(&cpu->backend);
+    return NULL;
 }
