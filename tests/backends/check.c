@@ -52,10 +52,10 @@ static double bound_at(const Case *c, int row, int column) {
     if (!c->int8)
         return c->trial.bound;
     const float *values = output_row(c->expected, row) + column / QUANTISED_GROUP * QUANTISED_GROUP;
-    double largest = 0;
+    float largest = 0;
     for (int i = 0; i < QUANTISED_GROUP; i++)
-        largest = fmax(largest, fabsf(values[i]) + c->trial.bound);
-    return c->trial.bound + largest * (0.5 / 127 + 8 * ROUNDING);
+        largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+    return c->trial.bound + (largest + c->trial.bound) * (0.5 / 127 + 8 * ROUNDING);
 }
 
 static bool is_close(const Case *c, Outputs found, Error *error) {
