@@ -1,4 +1,4 @@
-"""A tiny random model with SmolLM2's tokenizer and template. Its logits are small, so a bias can script what it says."""
+"""A tiny random model with SmolLM2's tokenizer and template. Its logits are small, so a bias can script a reply."""
 
 import json
 import shutil
