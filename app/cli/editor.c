@@ -33,7 +33,7 @@ static char *current_prompt(EditLine *line) {
     return editor_of(line)->prompt;
 }
 
-static unsigned char interrupt(EditLine *line, int key) {
+static unsigned char interrupt(EditLine *line, wint_t key) {
     (void)key;
     editor_of(line)->interrupted = true;
     return CC_EOF;
@@ -50,7 +50,7 @@ static void bind_keys(EditLine *line) {
     el_set(line, EL_EDITOR, "emacs");
     // While a line is edited Ctrl-C is a key, since libedit misses a signal that comes between two reads.
     el_set(line, EL_SETTY, "-d", "-intr", NULL);
-    el_set(line, EL_ADDFN, "interrupt", "Drop the message", interrupt);
+    el_wset(line, EL_ADDFN, L"interrupt", L"Drop the message", interrupt); // el_set would leak copies of the names.
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
     el_source(line, NULL);

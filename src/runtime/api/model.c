@@ -53,23 +53,7 @@ static bool open_model(inlay_model *model, const char *path, const char *options
     return model->source && model_load(model, parts, error);
 }
 
-inlay_model *inlay_model_open(const char *path, const char *options) {
-    Error error = {0};
-    inlay_model *model = malloc(sizeof *model);
-    if (!model) {
-        fail_memory(&error);
-        return report_null(&error);
-    }
-    *model = (inlay_model){.references = 1, .loading = PTHREAD_MUTEX_INITIALIZER};
-    if (open_model(model, path, options, &error))
-        return model;
-    inlay_model_close(model);
-    return report_null(&error);
-}
-
-void inlay_model_close(inlay_model *model) {
-    if (!model || --model->references > 0)
-        return;
+static void free_model(inlay_model *model) {
     if (model->engine)
         engine_close(model->engine);
     generation_config_free(&model->config);
@@ -84,4 +68,23 @@ void inlay_model_close(inlay_model *model) {
     json_object_put(model->options);
     pthread_mutex_destroy(&model->loading);
     free(model);
+}
+
+inlay_model *inlay_model_open(const char *path, const char *options) {
+    Error error = {0};
+    inlay_model *model = malloc(sizeof *model);
+    if (!model) {
+        fail_memory(&error);
+        return report_null(&error);
+    }
+    *model = (inlay_model){.references = 1, .loading = PTHREAD_MUTEX_INITIALIZER};
+    if (open_model(model, path, options, &error))
+        return model;
+    free_model(model);
+    return report_null(&error);
+}
+
+void inlay_model_close(inlay_model *model) {
+    if (model && --model->references == 0)
+        free_model(model);
 }
