@@ -42,32 +42,43 @@ EXPRESSIONS = r"""
 'a' "b" 'c\n\t\\\'\x41\u00e9\U0001F642\101\q', "}}", {'a': {'b': 1}}, (), (1,), [1, 2,], {1: 2, 1.0: 3, true: 4,}
 word[1], word[-2], word[99], word[2:9], word[::-1], word[-3:], word[9:2:-2], word|length, numbers[::-1][1:], numbers[5:]
 people.0.name, people[1]['age'], people[0].pet.kind, people[1].pet, none.x, numbers.x, schema.type, [[1, 2]].0.1
-schema['items'], schema.items is callable, schema.pop, schema['pop'], people[0]['keys'] is defined, word.title is defined
+schema['items'], schema.items is callable, schema.pop
+schema['pop'], people[0]['keys'] is defined, word.title is defined
 schema, awkward, [missing], ["it's", 'say "so"'], schema.keys(), schema.values(), schema.items(), namespace(a=1)
 schema.get('type'), schema.get('x'), schema.get('x', 1), schema.get('é', 1), schema.copy() == schema, numbers.index(2)
-dict(a=1, **{'b': 2}), dict([('a', 1)], b=2), dict(schema), range(3)|list, range(9, 0, -4)|list, range(*[2, 9, 3])[1:]|list
+dict(a=1, **{'b': 2}), dict([('a', 1)], b=2), dict(schema)
+range(3)|list, range(9, 0, -4)|list, range(*[2, 9, 3])[1:]|list
 [schema, awkward, word]|tojson, [awkward, word]|tojson(true), {1: 2, none: 3, 1.5: (), false: {} }|tojson
 schema|tojson(indent=2), schema|tojson(indent='\t', sort_keys=true), schema|tojson(separators=(',', ':'), indent=0)
 'straße ǆ ﬁn ŉ'.upper(), 'ΟΔΟΣ Σ İ AΣ.'.lower(), "ßo it's ǆa-b".title(), "it's (a) b-c dE"|title, 'éA ßB'|capitalize
-' a  b\tc '.split(), ' a b c '.split(none, 1), ' a b c '.rsplit(none, 1), 'a,b,,c'.split(','), 'aaa'.rsplit('aa', maxsplit=1)
-'a\nb\r\nc\x0bd\n'.splitlines(), 'a\r\n\nb'.splitlines(true), 'a=b=c'.partition('='), 'a=b=c'.rpartition('='), 'a'.rpartition('=')
-word.strip(), word.lstrip(' Hé'), word.rstrip('🙂\n'), '\xa0\x1c a\u3000'|trim, 'xax'|trim('x'), 'ab'.removeprefix('a').removesuffix('c')
-word.find('ö'), word.rfind('l'), word.find('l', 5), word.find('', 99), word.count('l'), word.count(''), word.index('世', -9, -1)
+' a  b\tc '.split(), ' a b c '.split(none, 1), ' a b c '.rsplit(none, 1)
+'a,b,,c'.split(','), 'aaa'.rsplit('aa', maxsplit=1)
+'a\nb\r\nc\x0bd\n'.splitlines(), 'a\r\n\nb'.splitlines(true)
+'a=b=c'.partition('='), 'a=b=c'.rpartition('='), 'a'.rpartition('=')
+word.strip(), word.lstrip(' Hé'), word.rstrip('🙂\n'), '\xa0\x1c a\u3000'|trim
+'xax'|trim('x'), 'ab'.removeprefix('a').removesuffix('c')
+word.find('ö'), word.rfind('l'), word.find('l', 5), word.find('', 99)
+word.count('l'), word.count(''), word.index('世', -9, -1)
 word.startswith(('x', ' H')), word.endswith('\n'), word.startswith('é', 2), 'abc'.startswith('', 2, 1)
 'aaa'.replace('a', 'bb', 2), 'aé'.replace('', '-'), ''.replace('', '-'), 'aba'.replace('a', ''), 121|replace(1, none)
-'a'.center(4, '*'), 'ab'.center(5), 'é'.ljust(3), 'a'.rjust(3, '0'), '-'.join(['a', 'b']), '12'.isdigit(), 'é1'.isalnum()
+'a'.center(4, '*'), 'ab'.center(5), 'é'.ljust(3), 'a'.rjust(3, '0')
+'-'.join(['a', 'b']), '12'.isdigit(), 'é1'.isalnum()
 '{} {{}} {}'.format(1, 'a'), '{1}{0}{x!r}'.format(1, 2, x='y'), '{:03d} {:.2f}'.format(7, 2.675)
 '%s %r %% %03d %.1f' % ('a', 'b', 7, 0.25), '%(a)s' % {'a': 1}, '%s' % numbers, '%s-%s'|format(1, 2)
 'a\n\nb\n'|indent, 'a\n\nb'|indent(2, true), 'a\n\nb'|indent('> ', blank=true), ''|indent(first=true)
-'<'|safe + '<', '<' + '<'|safe, '<'|safe ~ '<', ('<'|safe|trim|upper|string) + '"', awkward|e|e, ['<'|safe, '>']|join + '<'
+'<'|safe + '<', '<' + '<'|safe, '<'|safe ~ '<'
+('<'|safe|trim|upper|string) + '"', awkward|e|e, ['<'|safe, '>']|join + '<'
 '42'|int, ' 4_2 '|int, '4.9'|int, 'x'|int(7), '0x1'|int, '1e2'|float, 'inf'|float, none|float, -2.5|abs, 3.99|int
 2.5|round, 2.675|round(2), 7|round, 2.11|round(1, 'ceil'), -0.2|round(0, 'ceil'), 2|round(method='floor')
 missing|default('d'), none|default('d'), ''|d('d', true), missing|default, missing|length, missing|list, missing ~ 1
 people|map(attribute='name')|join(', '), people|map(attribute='pet.kind', default='-')|list, numbers|map('string')|list
-people|selectattr('age', 'gt', 10)|list, people|rejectattr('pet')|list|length, numbers|select('odd')|list, [0, 1]|reject|list
+people|selectattr('age', 'gt', 10)|list, people|rejectattr('pet')|list|length
+numbers|select('odd')|list, [0, 1]|reject|list
 people|sort(attribute='name'), people|sort(true, attribute='age'), people|unique(attribute='name')|list, schema|dictsort
-numbers|min, people|max(attribute='age'), numbers|sum, people|sum('age', 1), people|join('/', 'age'), {'a': 2, 'b': 1}|dictsort(by='value')
-'yes' if []|select else 'no', []|select is sequence, none|map('x')|list, numbers|reverse|first, schema|items|list, []|first
+numbers|min, people|max(attribute='age'), numbers|sum, people|sum('age', 1)
+people|join('/', 'age'), {'a': 2, 'b': 1}|dictsort(by='value')
+'yes' if []|select else 'no', []|select is sequence, none|map('x')|list
+numbers|reverse|first, schema|items|list, []|first
 1 is divisibleby 1, 1 is not in numbers, none is sameas none, 0 is sameas false, 'a' is lower, 2 is eq(2) and 1 is even
 strftime_now('%Y, %-d %B %%%z') is string, strftime_now('%Y')
 """.strip().splitlines()
@@ -81,7 +92,7 @@ STATEMENTS = [
     "{% for n in numbers %}{% break %}{% else %}else{% endfor %}{% for n in missing %}{% else %}empty{% endfor %}",
     "{% for k, (a, b) in {'x': (1, 2)}.items() %}{{ k, a, b }}{% endfor %}{% for c in 'é界' %}{{ c }},{% endfor %}",
     "{% for n in tree recursive %}{{ n.name }}{{ loop.depth }}({{ loop(n.kids) }}){{ n.name }}{% endfor %}",
-    "{% for a in numbers %}{% for b in numbers if loop.first %}{{ loop.index }}{% endfor %}{{ loop.index }}{% endfor %}",
+    "{% for a in numbers %}{% for b in numbers if loop.first %}{{ b }}{% endfor %}{{ loop.index }}{% endfor %}",
     "{% set x = 0 %}{% for n in numbers %}{{ x }}{% set x = x + n %}{{ x }}{% endfor %}{{ x }}{{ n }}",
     "{% for n in numbers %}{% if loop.first %}{% set word = n %}{% endif %}{{ word }}{% endfor %}",
     "{% for n in [1] %}[{{ word }}]{% endfor %}{% set word = 1 %}",
@@ -94,7 +105,8 @@ STATEMENTS = [
     "{% macro f(a) %}{% macro g() %}{{ a }}{% endmacro %}{{ g() }}{% endmacro %}{{ f(1) + f(2) }}",
     "{% macro f() %}<{{ caller(2) }}>{% endmacro %}{% call(n) f() %}{{ n }}{{ word }}{% endcall %}",
     "{% set a, b = 1, 2 %}{% set c | upper | trim %} x{{ a }}{% set b = 3 %} {% endset %}{{ a, b, c }}",
-    "{% filter replace('a', 'b') | upper %}aha{% endfilter %}{% with a = 1, word = word|length %}{{ a + word }}{% endwith %}",
+    "{% filter replace('a', 'b') | upper %}aha{% endfilter %}",
+    "{% with a = 1, word = word|length %}{{ a + word }}{% endwith %}",
     "{% set x = 1 %}{% generation %}{{ x }}{% set x = 2 %}{% endgeneration %}{{ x }}",
     "{% set a = 'x' + word %}{% set b = a + '1' %}{% set c = a + '2' %}{{ a, b, c, b + b }}",
     "{% set a = [0] + numbers %}{% set b = a + [1] %}{% set c = a + [2] %}{{ a, b, c, b + b }}",
@@ -127,16 +139,20 @@ OPERANDS = [
     "(1, 'a')",
     "schema",
 ]
-FILTERS = """abs capitalize default e first float indent int items|list join last length list lower map('upper')|list max
-    reverse|list round select|list sort string sum title tojson trim unique|list dictsort""".split()
-TESTS = """boolean callable defined escaped false float integer iterable lower mapping none number sequence string true
-    undefined upper""".split()
+FILTERS = """
+abs capitalize default e first float indent int items|list join last length list lower map('upper')|list max
+reverse|list round select|list sort string sum title tojson trim unique|list dictsort
+"""
+TESTS = """
+boolean callable defined escaped false float integer iterable lower mapping none number sequence string true undefined
+upper
+"""
 OPERATORS = ["+", "-", "*", "/", "//", "~", "==", "<", ">=", "in"]
 
 
 def test_every_kind_of_value_in_every_place(render):
-    templates = [f"{{{{ [({value})|{name}] }}}}" for value in OPERANDS for name in FILTERS]
-    templates += ["{{ " + ", ".join(f"({value}) is {name}" for name in TESTS) + " }}" for value in OPERANDS]
+    templates = [f"{{{{ [({value})|{name}] }}}}" for value in OPERANDS for name in FILTERS.split()]
+    templates += ["{{ " + ", ".join(f"({value}) is {name}" for name in TESTS.split()) + " }}" for value in OPERANDS]
     pairs = list(itertools.product(OPERANDS, repeat=2))
     templates += [f"{{{{ [({a}) {operator} ({b})] }}}}" for a, b in pairs for operator in OPERATORS]
     templates += [f"{{{{ [({a})[{b}]] }}}}" for a, b in pairs]

@@ -71,6 +71,8 @@ static Value argument_named(Run *run, const Dict *arguments, String name) {
 }
 
 Value format_percent(Run *run, const String *format, Value values) {
+    if (format->is_markup)
+        refuse_format(run, format);
     List arguments = values.kind == VALUE_TUPLE ? *values.list : (List){&values, 1, .stride = 1};
     Text text = format->text;
     String out = {0};
@@ -88,7 +90,7 @@ Value format_percent(Run *run, const String *format, Value values) {
                               : argument_named(run, values.dict, string_part(format, at + 1, end));
         used++;
         at = end < 0 ? at : (size_t)end + 1;
-        if (format->is_markup || !print_field(run, &out, value, read_layout(text, &at)))
+        if (!print_field(run, &out, value, read_layout(text, &at)))
             refuse_format(run, format);
     }
     if (used < arguments.count && values.kind != VALUE_DICT && values.kind != VALUE_LIST)
@@ -130,8 +132,7 @@ Value format_braces(Run *run, const String *format, const List *positional, cons
             continue;
         }
         ptrdiff_t end = brace == '{' ? string_find(run, text, text_of("}"), at) : -1;
-        if (end < 0 || format->is_markup ||
-            !print_braced(run, &out, string_part(format, at + 1, end), positional, keywords, &used))
+        if (end < 0 || !print_braced(run, &out, string_part(format, at + 1, end), positional, keywords, &used))
             refuse_format(run, format);
         at = end;
         copied = at + 1;

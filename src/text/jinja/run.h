@@ -16,6 +16,7 @@ typedef struct {
     int depth;
     int line;                      // Of the template, for errors; 0 outside it.
     struct json_object *documents; // Parsed during the run. Strings point into them.
+    struct Dict *keys;             // Of the request's objects, each held once.
     Error *error;
     jmp_buf escape;
 } Run;

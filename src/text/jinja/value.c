@@ -27,11 +27,24 @@ static Value input_string(Run *run, Text text, bool from_request) {
     return value_of_string(run, (String){.text = text, .from_request = from_request});
 }
 
+// Thousands of messages share a few keys. With one copy of each, looking an item up stays in the cache.
+static Value request_key(Run *run, const char *spelling) {
+    if (!run->keys)
+        run->keys = RUN_NEW(run, Dict, 1);
+    run_allow(run, strlen(spelling));
+    Value key = dict_get(run, run->keys, KEY(spelling));
+    if (key.kind == VALUE_MISSING) {
+        key = input_string(run, text_of(spelling), true);
+        dict_set(run, run->keys, key, key);
+    }
+    return key;
+}
+
 static Value input_dict(Run *run, json_object *json, bool from_request) {
     Dict *dict = RUN_NEW(run, Dict, 1);
     json_object_iter member;
     json_object_object_foreachC(json, member) {
-        Value key = input_string(run, text_of(member.key), from_request);
+        Value key = from_request ? request_key(run, member.key) : input_string(run, text_of(member.key), false);
         dict_set(run, dict, key, value_from_json(run, member.val, from_request));
     }
     return value_of_dict(dict);
