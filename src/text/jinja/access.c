@@ -24,7 +24,7 @@ static Value find_attribute(Run *run, Value value, Value name) {
 }
 
 static Value find_item(Run *run, Value value, Value key) {
-    if (value.kind == VALUE_DICT && key.kind != VALUE_LIST && key.kind != VALUE_DICT)
+    if (value.kind == VALUE_DICT && value_can_be_key(key))
         return dict_get(run, value.dict, key);
     if (!has_positions(value) || !value_is_whole(key))
         return (Value){0};

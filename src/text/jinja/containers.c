@@ -55,7 +55,7 @@ static uint32_t *find_place(Run *run, const Dict *dict, Value key) {
 }
 
 static Entry *find_entry(Run *run, const Dict *dict, Value key) {
-    if (key.kind == VALUE_LIST || key.kind == VALUE_DICT)
+    if (!value_can_be_key(key))
         value_refuse(run, key, "something that can be a key");
     if (dict->table) {
         uint32_t number = *find_place(run, dict, key);

@@ -68,6 +68,8 @@ static Value format(const Call *call) {
 
 // A string itself, or that many spaces.
 static const String *indentation(Run *run, Value width) {
+    if (width.kind == VALUE_STRING && width.string->is_markup)
+        run_fail(run, "indenting with a string marked safe is not supported");
     if (width.kind == VALUE_STRING)
         return width.string;
     return value_operate(run, OPERATOR_MULTIPLY, KEY(" "), width).string;

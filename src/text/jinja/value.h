@@ -100,6 +100,11 @@ static inline bool value_has_list(Value value) {
     return value.kind >= VALUE_LIST && value.kind <= VALUE_GENERATOR;
 }
 
+static inline bool value_can_be_key(Value value) {
+    return value.kind != VALUE_LIST && value.kind != VALUE_KEYS && value.kind != VALUE_ITEMS &&
+           value.kind != VALUE_DICT;
+}
+
 // For optional arguments, where none means the default.
 static inline bool value_is_given(Value value) {
     return value.kind != VALUE_MISSING && value.kind != VALUE_NONE;
