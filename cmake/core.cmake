@@ -19,6 +19,10 @@ macro(add_instruction_set name)
   # Full debug information on the unrolled tiles would triple their compile time.
   target_compile_options(kernels_${name} PRIVATE -g1 ${ARGN})
   list(APPEND kernel_objects $<TARGET_OBJECTS:kernels_${name}>)
+  # clang-tidy reads every command for a file, and one for each architecture is enough.
+  if(NOT "${name}" MATCHES "^(avx512bf16|neon)$")
+    set_target_properties(kernels_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
 endmacro()
 
 add_instruction_set(portable)
