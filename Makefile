@@ -24,6 +24,10 @@ TYPED_FILES = $(wildcard bench/*.py)
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
 configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
 
+# $(call tidy_instruction_set,NAME,FLAGS), for a header that no exported command includes.
+tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c -- -I$(CURDIR)/src -DISA_NAME=$(1) \
+	-DISA_HEADER='"backend/cpu/isa/$(1).h"' $(2)
+
 define build_and_test
 	cmake --build $(1) -j $(JOBS)
 	cd $(1) && ctest --output-on-failure --no-tests=error -j $(JOBS)
@@ -47,7 +51,7 @@ test-native: configured python
 
 test-neon: configured-neon
 	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends
-	qemu-aarch64 -cpu max $$(find $(BUILD)/neon -type f -name check_backends)
+	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
 sanitize: configured python
@@ -61,7 +65,9 @@ lint: configured configured-neon python
 	$(PYTHON) -m ruff check
 	$(if $(TYPED_FILES),$(PYTHON) -m mypy $(TYPED_FILES))
 	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)
-	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)/neon 'neon[^/]*\.c$$'
+	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)/neon '/src/backend/cpu/kernels/|/src/base/processor\.c'
+	$(call tidy_instruction_set,avx2,-mavx2 -mfma -mf16c)
+	$(call tidy_instruction_set,portable)
 
 format: python
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -120,6 +120,7 @@ static void store(const Row *row) {
         for (int i = 0; i < store->key_size; i++)
             *key_at(row, store, head, position, i) = f16_from_float(row->in[0][head * store->key_size + i]);
         for (int i = 0; i < store->value_size; i++)
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the op's rule requires both inputs.
             *value_at(row, store, head, position, i) = f16_from_float(row->in[1][head * store->value_size + i]);
     }
 }

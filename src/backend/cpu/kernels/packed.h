@@ -115,5 +115,5 @@ INLINE int even_part(int total, int limit, int unit) {
 enum { MOST_TILE_TOKENS = 6 };
 
 // Loops over the `shape` of the tile being compiled.
-#define each_strip(s) unrolled_for (int s = 0; (s) < shape.strips; (s)++)
-#define each_token(t) unrolled_for (int t = 0; (t) < shape.tokens; (t)++)
+#define each_strip(s) unrolled_for (int(s) = 0; (s) < shape.strips; (s)++)
+#define each_token(t) unrolled_for (int(t) = 0; (t) < shape.tokens; (t)++)

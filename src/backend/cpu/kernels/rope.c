@@ -15,11 +15,11 @@ static void angles(const Call *call, int row, float *out) {
     }
 }
 
-// With no partners given, each column's is its neighbour.
-INLINE void rotate(const float *x, const float *partners, const float *cosines, const float *sines, int count,
-                   float *out) {
+// Neighbours are each other's partners.
+INLINE void rotate(bool neighbours, const float *x, const float *partners, const float *cosines, const float *sines,
+                   int count, float *out) {
     for (int i = 0; i < count; i += LANES) {
-        Floats partner = partners ? load(partners + i) : swap_lanes(load(x + i), 1);
+        Floats partner = neighbours ? swap_lanes(load(partners + i), 1) : load(partners + i);
         store_some(out + i, multiply_add(partner, load(sines + i), load(x + i) * load(cosines + i)), count - i);
     }
 }
@@ -31,10 +31,10 @@ static void rope(const Call *call, int row, float *out) {
     const float *sines = cosines + rotated, *end = x + call->node->width;
     for (; x < end; x += rope.head_size, out += rope.head_size) {
         if (rope.neighbours) {
-            rotate(x, NULL, cosines, sines, rotated, out);
+            rotate(true, x, x, cosines, sines, rotated, out);
         } else {
-            rotate(x, x + half, cosines, sines, half, out);
-            rotate(x + half, x, cosines + half, sines + half, half, out + half);
+            rotate(false, x, x + half, cosines, sines, half, out);
+            rotate(false, x + half, x, cosines + half, sines + half, half, out + half);
         }
         if (rotated < rope.head_size)
             memcpy(out + rotated, x + rotated, (rope.head_size - rotated) * sizeof(float));

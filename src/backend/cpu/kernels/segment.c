@@ -101,6 +101,8 @@ void ISA(attend_segment)(const QueryTile *tile, int index, View partials) {
     segment.tile = tile;
     segment.start = index * SEGMENT_KEYS;
     const int count = tile->count;
+    if (count < 1)
+        __builtin_unreachable();
     for (int q = 0; q < count; q++) {
         segment.firsts[q] = within_segment(store_first_visible(tile->store, tile->positions[q]) - segment.start);
         segment.ends[q] = within_segment(tile->positions[q] + 1 - segment.start);

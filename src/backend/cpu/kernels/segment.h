@@ -30,4 +30,4 @@ typedef struct {
     bool prefetches; // The keys are not in cache yet.
 } QueryTile;
 
-void ISA(attend_segment)(const QueryTile *tile, int segment, View partials);
+void ISA(attend_segment)(const QueryTile *tile, int index, View partials);
