@@ -283,9 +283,11 @@ static Node *parse_operator(Parser *parser, Level level, Node *subject) {
 static Node *parse_arithmetic(Parser *parser, Level level) {
     if (level > LEVEL_POWER)
         return parse_filtered(parser);
+    run_enter(parser->run);
     Node *node = parse_arithmetic(parser, level + 1);
     for (Node *binary; (binary = parse_operator(parser, level, node)); node = binary)
         binary->operand = parse_arithmetic(parser, level + 1);
+    run_leave(parser->run);
     return node;
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     Run *run;
     const Lexeme *next;
     unsigned specials; // Those mentioned in the macro being read.
+    int blocks;        // Open around the next lexeme.
     bool is_in_loop;
 } Parser;
 

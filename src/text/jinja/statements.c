@@ -2,6 +2,8 @@
 #include "base/sizes.h"
 #include "text/jinja/parser.h"
 
+enum { MAX_BLOCKS = 200 };
+
 static Node *parse_statements(Parser *parser);
 
 static void expect_end_of_tag(Parser *parser, LexemeKind kind) {
@@ -259,11 +261,12 @@ static Node *parse_statement(Parser *parser) {
 }
 
 static Node *parse_statements(Parser *parser) {
-    run_enter(parser->run);
+    if (++parser->blocks > MAX_BLOCKS)
+        run_fail(parser->run, "blocks nest more than %d levels deep", MAX_BLOCKS);
     Node *first, **tail = &first;
     while ((*tail = parse_statement(parser)))
         tail = &(*tail)->next;
-    run_leave(parser->run);
+    parser->blocks--;
     return first;
 }
 
