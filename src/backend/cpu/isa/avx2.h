@@ -90,6 +90,8 @@ INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
     return _mm256_cvtepi32_ps(wide ? (__m256i)dot : add_halves((__m256i)dot)) * scale;
 }
 
+#define SETTLE(x) __asm__ volatile("" : "+x"(x))
+
 #define PEAK_INTEGER(sum, a) \
     __asm__ volatile("vpmaddubsw %1, %1, %%ymm15\nvpaddw %%ymm15, %0, %0" : "+x"(sum) : "x"(a) : "xmm15")
 #define PEAK_FLOAT(sum, a) __asm__ volatile("vfmadd231ps %1, %1, %0" : "+x"(sum) : "x"(a))

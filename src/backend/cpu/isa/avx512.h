@@ -6,7 +6,8 @@
 #define LANES 16
 #include "backend/cpu/isa/lanes.h"
 
-enum { TILE_STRIPS = 2, TILE_TOKENS = 6, FLOAT_TOKENS = 6, PANEL_GROUPS = 16 };
+// Ice Lake manages one 512-bit load for two multiplies, so the integer tile is as square as the registers allow.
+enum { TILE_STRIPS = 3, TILE_TOKENS = 5, FLOAT_TOKENS = 6, PANEL_GROUPS = 15 };
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
     return _mm512_fmadd_ps(a, b, c);
@@ -81,6 +82,8 @@ INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
     (void)wide;
     return multiply_add((Floats)dot, scale, offset);
 }
+
+#define SETTLE(x) __asm__ volatile("" : "+v"(x))
 
 #define PEAK_INTEGER(sum, a) __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(a))
 #define PEAK_FLOAT(sum, a) __asm__ volatile("vfmadd231ps %1, %1, %0" : "+v"(sum) : "v"(a))

@@ -13,6 +13,7 @@
 //       dot_start              from such sums, the start that cancels the weights' zero point
 //       dot_add                adds unsigned weights × signed inputs. `wide` weights have eight bits.
 //       dot_offset, dot_scale  give float(dot) × scale, rounded once
+//   SETTLE                     computes a value here: moved later, its operands would crowd the registers
 //   PEAK_INTEGER, PEAK_FLOAT   the instructions that define the machine's limits
 #pragma once
 

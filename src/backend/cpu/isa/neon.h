@@ -60,5 +60,7 @@ INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
     return (Words)vdotq_s32((int32x4_t)dot, (int8x16_t)signed_weights(weights, wide), (int8x16_t)inputs);
 }
 
+#define SETTLE(x) __asm__ volatile("" : "+w"(x))
+
 #define PEAK_INTEGER(sum, a) __asm__ volatile("sdot %0.4s, %1.16b, %1.16b" : "+w"(sum) : "w"(a))
 #define PEAK_FLOAT(sum, a) __asm__ volatile("fmla %0.4s, %1.4s, %1.4s" : "+w"(sum) : "w"(a))

@@ -79,5 +79,7 @@ INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
     return dot + (Words)((Ints)(pairs << 16) >> 16) + (Words)((Ints)pairs >> 16);
 }
 
+#define SETTLE(x) (void)(x)
+
 #define PEAK_INTEGER(sum, a) ((sum) = (Floats)dot_add((Words)(sum), (Words)(sum), (Words)(a), false))
 #define PEAK_FLOAT(sum, a) ((sum) = multiply_add(sum, a, a))

@@ -1,11 +1,17 @@
 // Cuts a product of quantised weights into tiles.
 #include "backend/cpu/kernels/code_tile.h"
 
+typedef struct {
+    Expanded panel[PANEL_GROUPS * TILE_STRIPS];
+    Floats carried[MAX_PRODUCT_SUMS / LANES]; // In the order that tiles use them, which the processor prefetches.
+} Scratch;
+_Static_assert(sizeof(Scratch) <= PRODUCT_SCRATCH_BYTES, "a product's scratch is too small");
+
 typedef void TileFunction(const CodeTile *tile);
 
 // Few tokens leave registers for more strips, and each strip is another stream from memory.
 INLINE int streamed_strips(int tokens) {
-    return tokens * MOST_STRIPS <= TILE_TOKENS * TILE_STRIPS ? MOST_STRIPS : TILE_STRIPS;
+    return tokens * MOST_STRIPS <= TILE_TOKENS * TILE_STRIPS ? MOST_STRIPS : MOST_STRIPS / 2;
 }
 
 #define DEFINE_TILES(tokens, name, ...)                                                          \
@@ -54,7 +60,7 @@ static void multiply_streamed(const Product *product, const Tiles *tiles) {
 }
 
 // The tiles share out the prefetching of the next panel, so that memory is busy for as long as they are.
-static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile *tile, size_t upcoming_bytes) {
+static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile *tile, size_t upcoming_bytes, int upcoming_group) {
     int groups = (int)(tile->end_group - tile->first_group), tokens = product->token_count;
     int tile_count = (int)divide_up(tokens, TILE_TOKENS), lines_left = (int)(upcoming_bytes / ALIGNMENT) + 1;
     int lines = (int)divide_up(lines_left, (int64_t)tile_count * groups);
@@ -65,8 +71,12 @@ static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile 
     for (int i = 0; i < tile_count; i++) {
         int count = fewer + (i < fuller_tiles);
         tile->upcoming_lines = lines_left > 0 ? lines : 0;
+        const Group *next = i + 1 < tile_count ? (const Group *)tile->inputs[count] + tile->first_group
+                                               : (const Group *)product->inputs[0] + upcoming_group;
+        tile->inputs_ahead = (intptr_t)next - (intptr_t)((const Group *)tile->inputs[0] + tile->first_group);
         tiles->expanded[count - 1](tile);
         tile->inputs += count;
+        tile->carried += count * TILE_STRIPS;
         tile->sums += count * tile->token_step;
         tile->upcoming = beyond(tile->upcoming, (intptr_t)lines * groups * ALIGNMENT);
         lines_left -= lines * groups;
@@ -76,30 +86,31 @@ static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile 
 // Many tokens are bound by arithmetic. A panel stays in the first cache while every token passes, and the tokens'
 // share of K stays in the second while every row does.
 static void multiply_expanded(const Product *product, const Tiles *tiles) {
-    enum { PANEL_ROWS = TILE_STRIPS * LANES };
     const Layout layout = format_layout(product->matrix->format);
-    int groups = product->matrix->columns / QUANTISED_GROUP;
-    int depth = even_part(groups, PANEL_GROUPS, layout.block_length / QUANTISED_GROUP);
-    size_t panel_bytes = block_of(layout, product->matrix->data, depth) - product->matrix->data;
-    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
-                     .panel = product->scratch,
-                     .token_step = product->row_count,
-                     .sums_strip_step = LANES};
+    Scratch *scratch = product->scratch;
+    int groups = product->matrix->columns / QUANTISED_GROUP, depth = even_part(groups, PANEL_GROUPS, 1);
+    size_t panel_bytes = depth * block_bytes(layout) / (layout.block_length / QUANTISED_GROUP);
+    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes, .panel = scratch->panel};
     for (int first = 0, part = 0; first < groups; first += depth, part++) {
+        bool is_last = first + depth >= groups;
         tile.first_group = first;
-        tile.end_group = (unsigned)smaller(first + depth, groups);
+        tile.end_group = is_last ? groups : first + depth;
+        tile.token_step = is_last ? product->row_count : PANEL_ROWS;
         for (int row = 0; row < product->row_count; row += PANEL_ROWS) {
-            bool wraps = row + PANEL_ROWS == product->row_count, is_last = wraps && first + depth >= groups;
-            tile.upcoming = is_last ? strip_at(product, product->row_count)
-                                    : strip_at(product, wraps ? 0 : row + PANEL_ROWS) + (part + wraps) * panel_bytes;
+            bool wraps = row + PANEL_ROWS == product->row_count;
+            Floats *carried = scratch->carried + row / LANES * product->token_count;
+            tile.upcoming = wraps && is_last
+                                ? strip_at(product, product->row_count)
+                                : strip_at(product, wraps ? 0 : row + PANEL_ROWS) + (part + wraps) * panel_bytes;
             tile.packed = strip_at(product, row);
-            tile.sums = product->sums + row;
-            multiply_panel(product, tiles, &tile, panel_bytes);
+            tile.carried = carried;
+            tile.sums = is_last ? product->sums + row : (float *)carried;
+            multiply_panel(product, tiles, &tile, panel_bytes + codes_offset(layout), !wraps ? first : is_last ? 0 : first + depth);
         }
     }
 }
 
 void ISA(multiply_codes)(const Product *product) {
     const Tiles *tiles = &all_tiles[layout_index(product->matrix->format)];
-    (product->token_count <= TILE_TOKENS ? multiply_streamed : multiply_expanded)(product, tiles);
+    (product_expands(product->matrix, product->token_count) ? multiply_expanded : multiply_streamed)(product, tiles);
 }

@@ -26,11 +26,13 @@ typedef struct {
     Expanded *panel;       // [group][TILE_STRIPS]
     unsigned first_group, end_group;
     const void *const *inputs;
+    const Floats *carried; // [token][strip], from the groups before the first
     float *sums;
     size_t token_step, sums_strip_step; // In floats.
     // While it works from a panel, a tile prefetches this many lines a group, of each strip of the next.
     const uint8_t *upcoming;
     int upcoming_lines;
+    intptr_t inputs_ahead; // From each input to the next tile's, if inputs are evenly spaced.
 } CodeTile;
 
 INLINE const uint8_t *block_of(Layout layout, const uint8_t *strip, unsigned group) {
@@ -138,14 +140,20 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
                 dots[s][t] = dot_add(dots[s][t], codes[s], input, layout.bits == 8);
         }
     }
-    RunScale scales[MOST_STRIPS];
-    each_strip (s)
-        scales[s] = shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
+    Floats products[MOST_STRIPS][MOST_TILE_TOKENS];
+    each_strip (s) {
+        RunScale run_scale =
+            shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
+        each_token (t) {
+            products[s][t] = dot_scale(dots[s][t], run_scale.scale, run_scale.offset, layout.bits == 8);
+            SETTLE(products[s][t]);
+        }
+    }
     each_token (t) {
         Floats input_scale = splat(at->inputs[t][at->group].scale);
         each_strip (s) {
-            Floats product = dot_scale(dots[s][t], scales[s].scale, scales[s].offset, layout.bits == 8);
-            at->sums[s][t] = multiply_add(product, input_scale, at->sums[s][t]);
+            at->sums[s][t] = multiply_add(products[s][t], input_scale, at->sums[s][t]);
+            SETTLE(at->sums[s][t]);
         }
     }
 }
@@ -179,7 +187,7 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
     each_token (t)
         each_strip (s)
             at.sums[s][t] =
-                tile->first_group ? load(tile->sums + t * tile->token_step + s * tile->sums_strip_step) : splat(0);
+                shape.expanded && tile->first_group ? tile->carried[t * TILE_STRIPS + s] : splat(0);
     const uint8_t *upcoming = tile->upcoming;
     for (at.group = tile->first_group; at.group < tile->end_group; at.group++) {
         if (!shape.expanded)
@@ -189,6 +197,9 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
                 prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step)));
             upcoming = beyond(upcoming, ALIGNMENT);
         }
+        each_token (t)
+            if (shape.expanded)
+                __builtin_prefetch(beyond(&at.inputs[t][at.group], tile->inputs_ahead));
         unrolled_for (int run = 0; run < QUANTISED_GROUP / shape.layout.run_length; run++)
             add_run(shape, &at, run);
         if (shape.layout.has_min)
@@ -196,7 +207,9 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
         if (shape.expanded)
             at.panel += TILE_STRIPS;
     }
+    float *sums = tile->sums;
+    const size_t token_step = tile->token_step, strip_step = shape.expanded ? LANES : tile->sums_strip_step;
     each_token (t)
         each_strip (s)
-            store(tile->sums + t * tile->token_step + s * tile->sums_strip_step, at.sums[s][t]);
+            store(sums + t * token_step + s * strip_step, at.sums[s][t]);
 }

@@ -3,9 +3,6 @@
 #include "backend/cpu/kernels/ops.h"
 #include "backend/cpu/kernels/packed.h"
 
-// A product's sums should stay in the second cache. Few tokens take more rows, for longer streams.
-enum { PIECE_ROWS = 128, STREAMED_PIECE_ROWS = 2048 };
-
 typedef struct {
     Packed matrix;
     float *bias; // NULL for none.
@@ -16,15 +13,15 @@ typedef struct {
 } Prepared;
 
 typedef struct {
-    float sums[2][MAX_PRODUCT_TOKENS * PIECE_ROWS];
+    float sums[2][MAX_PRODUCT_SUMS];
     uint8_t product[PRODUCT_SCRATCH_BYTES];
 } Scratch;
 
-// An item is ROW_UNIT output columns for a block of tokens.
+// An item is a unit of output columns for a block of tokens.
 typedef struct {
     const Call *call;
     const void *inputs[MAX_STEP_TOKENS];
-    int block_tokens, unit_count;
+    int block_tokens, unit_rows, unit_count;
 } Job;
 
 static size_t bias_bytes(const Projection *projection) {
@@ -93,8 +90,8 @@ static void finish(const Call *call, Piece piece, Scratch *scratch) {
     }
 }
 
-static int unit_count(const Part *part) {
-    return (int)divide_up(part->matrix.rows, ROW_UNIT);
+static int unit_count(const Job *job, const Part *part) {
+    return (int)divide_up(part->matrix.rows, job->unit_rows);
 }
 
 // As much as can be done at once of items [first, end).
@@ -103,12 +100,11 @@ static Piece next_piece(const Job *job, int first, int end) {
     Piece piece = {prepared->parts, .first_token = first / job->unit_count * job->block_tokens};
     piece.token_count = (int)smaller(job->block_tokens, job->call->row_count - piece.first_token);
     int unit = first % job->unit_count;
-    for (; unit >= unit_count(piece.part); unit -= unit_count(piece.part++))
+    for (; unit >= unit_count(job, piece.part); unit -= unit_count(job, piece.part++))
         piece.column += piece.part->matrix.rows;
-    piece.first_row = unit * ROW_UNIT;
+    piece.first_row = unit * job->unit_rows;
     piece.column += piece.first_row;
-    piece.row_count = (int)smaller(smaller(end - first, unit_count(piece.part) - unit) * ROW_UNIT,
-                                   piece.token_count <= MOST_TILE_TOKENS ? STREAMED_PIECE_ROWS : PIECE_ROWS);
+    piece.row_count = product_rows(&piece.part->matrix, piece.token_count, piece.first_row, end - first);
     return piece;
 }
 
@@ -122,7 +118,7 @@ static void compute(const void *argument, int first, int end, int worker) {
                                 job->inputs + piece.first_token, piece.token_count, scratch->sums[i],
                                 scratch->product});
         finish(job->call, piece, scratch);
-        first += piece.row_count / ROW_UNIT;
+        first += (int)divide_up(piece.row_count, job->unit_rows);
     }
 }
 
@@ -130,10 +126,11 @@ static void run(const Call *call) {
     const Prepared *prepared = call->prepared;
     Job job;
     job.call = call;
-    job.block_tokens = even_part(call->row_count, MAX_PRODUCT_TOKENS, MOST_TILE_TOKENS);
+    job.block_tokens = even_part(call->row_count, MAX_PRODUCT_TOKENS, 1);
+    job.unit_rows = product_row_unit(&prepared->parts[0].matrix, job.block_tokens);
     job.unit_count = 0;
     for (int i = 0; i < (call->node->matmul.gated ? 1 : call->node->matmul.count); i++)
-        job.unit_count += unit_count(&prepared->parts[i]);
+        job.unit_count += unit_count(&job, &prepared->parts[i]);
     for (int row = 0; row < call->row_count; row++)
         job.inputs[row] = view_row(call->inputs[0], row);
     pool_run(call->pool, compute, &job, job.unit_count * (int)divide_up(call->row_count, job.block_tokens));

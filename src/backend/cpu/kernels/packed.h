@@ -15,6 +15,8 @@
 
 enum { ROW_UNIT = 64, GROUP_WORDS = QUANTISED_GROUP / 4, FLOAT_STRIPS = 4, FLOAT_ROWS = FLOAT_STRIPS * LANES };
 
+enum { PANEL_ROWS = TILE_STRIPS * LANES };
+
 typedef struct {
     int bits, run_length, block_length;
     bool has_min;
@@ -79,7 +81,7 @@ typedef struct {
 Packed ISA(packed_shape)(const Weight *weight);
 
 INLINE size_t packed_bytes(const Packed *packed) {
-    return round_up(packed->rows, ROW_UNIT) * packed->row_bytes;
+    return larger(round_up(packed->rows, ROW_UNIT), round_up(packed->rows, PANEL_ROWS)) * packed->row_bytes;
 }
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight);
@@ -88,25 +90,43 @@ void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scra
 // Some rows of a matrix, times some tokens' inputs. Each sum is the same bits however the work is cut.
 typedef struct {
     const Packed *matrix;
-    int first_row, row_count;  // Multiples of ROW_UNIT.
+    int first_row, row_count;  // As product_rows gives them.
     const void *const *inputs; // For each token, its Groups or its floats.
     int token_count;           // MAX_PRODUCT_TOKENS at most.
     float *sums;               // [token][row_count]
     void *scratch;             // PRODUCT_SCRATCH_BYTES
 } Product;
 
-enum { MAX_PRODUCT_TOKENS = 300, PRODUCT_SCRATCH_BYTES = MAX_PRODUCT_TOKENS * 1024 };
+// A product's sums should stay in the second cache.
+enum { MAX_PRODUCT_TOKENS = 260, MAX_PRODUCT_SUMS = MAX_PRODUCT_TOKENS * 192, PRODUCT_SCRATCH_BYTES = 1 << 19 };
+
+// The size of each of the fewest equal parts that stay within `limit`, as a multiple of `unit`.
+INLINE int even_part(int total, int limit, int unit) {
+    return (int)round_up(divide_up(total, divide_up(total, limit)), unit);
+}
+
+INLINE bool product_expands(const Packed *matrix, int token_count) {
+    return format_is_quantised(matrix->format) && token_count > TILE_TOKENS;
+}
+
+// Products start at multiples of this many rows, which hold whole tiles and whole Groups.
+INLINE int product_row_unit(const Packed *matrix, int token_count) {
+    return product_expands(matrix, token_count) ? TILE_STRIPS * QUANTISED_GROUP : ROW_UNIT;
+}
+
+// The rows of a product that starts at `first_row` and takes as many of `units` as it can, padding included.
+INLINE int product_rows(const Packed *matrix, int token_count, int first_row, int units) {
+    int unit = product_row_unit(matrix, token_count);
+    int64_t rows = smaller(units, MAX_PRODUCT_SUMS / larger(token_count, 24) / unit) * unit;
+    int tile = product_expands(matrix, token_count) ? PANEL_ROWS : ROW_UNIT;
+    return (int)smaller(rows, round_up(matrix->rows - first_row, tile));
+}
 
 void ISA(multiply_codes)(const Product *product);
 void ISA(multiply_floats)(const Product *product);
 
 INLINE void multiply(const Product *product) {
     (format_is_quantised(product->matrix->format) ? ISA(multiply_codes) : ISA(multiply_floats))(product);
-}
-
-// The size of each of the fewest equal parts that stay within `limit`, as a multiple of `unit`.
-INLINE int even_part(int total, int limit, int unit) {
-    return (int)round_up(divide_up(total, divide_up(total, limit)), unit);
 }
 
 // Tiles are compiled for each number of tokens that any instruction set takes at once.
