@@ -9,7 +9,6 @@
 // A node's place in its graph, counted from 1.
 typedef int Value;
 enum { NO_VALUE = 0, MAX_INPUTS = 3, MAX_WIDTH = 1 << 24 };
-enum { QUANTISED_GROUP = 32 }; // Quantised values have a scale for this many columns.
 
 typedef enum {
     ROWS_ONE,    // A constant, repeated for every row that it meets.
@@ -25,7 +24,7 @@ typedef enum {
     OP_ROPE,     // (x, angles?)       rotates each head by its token's position; a pass adds the angles
     OP_ANGLES,   // ()                 for each rotated column of a head, its cosine; then for each, its signed sine
     OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
-    OP_ATTEND,   // (queries, store)   causal attention
+    OP_ATTEND,   // (queries, store, sinks?)  a sink is a score for each head, with no value
     OP_ADD,      // (a, b)
     OP_MULTIPLY, // (a, b)
     OP_SCALE,    // (x)                x × `factor`
@@ -82,6 +81,7 @@ typedef struct {
 typedef struct {
     int head_count;
     float scale; // Multiplies the scores.
+    float cap;   // If not 0, a score then becomes cap × tanh(score / cap).
 } Attend;
 
 typedef struct {

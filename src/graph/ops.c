@@ -111,6 +111,8 @@ static bool attend_shape(const Graph *graph, Node *node, Error *error) {
         return fail(error, "needs a store");
     const Store *store = &graph_input(graph, node, 1)->store;
     int heads = node->attend.head_count;
+    if (node->inputs[2] && (graph_input(graph, node, 2)->rows != ROWS_ONE || input_width(graph, node, 2) != heads))
+        return fail(error, "the sinks must be a constant with a value for each head");
     if (!expect_position(node, error) || !expect_parts("the head count", node->width, heads, error) ||
         !expect_parts("the key head count", heads, store->head_count, error) ||
         !expect_width("a query", node->width / heads, store->key_size, error))
@@ -154,7 +156,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_ROPE] = {"rope", 1, 2, sizeof(Rope), false, rope_shape},
     [OP_ANGLES] = {"angles", 0, 0, sizeof(Rope), false, angles_shape},
     [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
-    [OP_ATTEND] = {"attend", 2, 2, sizeof(Attend), false, attend_shape},
+    [OP_ATTEND] = {"attend", 2, 3, sizeof(Attend), false, attend_shape},
     [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
     [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
     [OP_SCALE] = {"scale", 1, 1, sizeof(float), false, NULL},

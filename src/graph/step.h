@@ -13,6 +13,7 @@ typedef struct {
     int wanted;            // Of its last tokens.
     float *output;         // [wanted][the graph's output width]
     uint8_t *const *pages; // The sequence's, from position 0. Those that the span writes are its own.
+    bool bidirectional;    // Each token also sees the span's later ones.
 } Span;
 
 // Whose token a row belongs to.
@@ -43,6 +44,11 @@ bool step_continues(const Step *step, Error *error);
 
 static inline int32_t place_token(Place place) {
     return place.span->tokens[place.position - place.span->position];
+}
+
+// One past the last position that the token sees.
+static inline int place_visible_end(Place place) {
+    return place.span->bidirectional ? place.span->position + place.span->count : place.position + 1;
 }
 
 static inline uint8_t *place_page(Place place, int position) {

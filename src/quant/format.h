@@ -21,6 +21,7 @@ typedef enum {
 } FormatId;
 
 enum { UNPACKED_LENGTH = 256 };
+enum { QUANTISED_GROUP = 32 }; // The inputs of quantised weights have a scale for this many columns.
 
 // Up to 256 weights of any block format, in one shape. Each block has a scale and a min, and each run of codes in it
 // may have a factor for both:

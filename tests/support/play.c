@@ -56,7 +56,7 @@ static void add_neighbour(Player *player, Track *track) {
         tokens[i] = (int32_t)random_below(&player->seed, NAN_TOKEN + 1);
     float *output = allocate(&player->arena, (size_t)count * player->outputs.width, sizeof *output);
     int wanted = (int)random_below(&player->seed, count + 1);
-    step_add(&player->step, (Span){tokens, track->position, count, wanted, output, track->pages});
+    step_add(&player->step, (Span){tokens, track->position, count, wanted, output, track->pages, false});
     track->position += count;
 }
 
@@ -69,7 +69,8 @@ static void add_own(Player *player, int count) {
     for (int row = end_row - wanted; row < end_row; row++)
         player->outputs.given[row] = true;
     float *output = wanted ? output_row(player->outputs, end_row - wanted) : NULL;
-    step_add(&player->step, (Span){prompt.tokens + position, position, count, wanted, output, player->own.pages});
+    step_add(&player->step,
+             (Span){prompt.tokens + position, position, count, wanted, output, player->own.pages, false});
     player->own.position += count;
 }
 

@@ -127,16 +127,18 @@ static void store(const Row *row) {
 
 static void attend_head(const Row *row, const Store *store, int head, double *scores) {
     int stored_head = head / (row->node->attend.head_count / store->head_count);
-    int last = row->place.position, first = store_first_visible(store, last);
-    double largest = -INFINITY, total = 0;
+    int first = store_first_visible(store, row->place.position), last = place_visible_end(row->place) - 1;
+    double cap = row->node->attend.cap, sink = row->in[2] ? row->in[2][head] : -INFINITY, largest = sink;
     for (int p = first; p <= last; p++) {
         scores[p] = 0;
         for (int i = 0; i < store->key_size; i++)
             scores[p] +=
                 (double)row->in[0][head * store->key_size + i] * f16_to_float(*key_at(row, store, stored_head, p, i));
         scores[p] *= row->node->attend.scale;
+        scores[p] = cap != 0 ? cap * tanh(scores[p] / cap) : scores[p];
         largest = fmax(largest, scores[p]);
     }
+    double total = exp(sink - largest);
     for (int p = first; p <= last; p++) {
         scores[p] = exp(scores[p] - largest);
         total += scores[p];
@@ -150,7 +152,7 @@ static void attend_head(const Row *row, const Store *store, int head, double *sc
 }
 
 static bool attend(const Row *row) {
-    double *scores = calloc(row->place.position + 1, sizeof *scores);
+    double *scores = calloc(place_visible_end(row->place), sizeof *scores);
     if (!scores)
         return false;
     for (int head = 0; head < row->node->attend.head_count; head++)

@@ -51,7 +51,7 @@ static Unit unit_at(const Job *job, int index) {
     const Place *places = job->call->places;
     return (Unit){index / job->block_count, first, (end - first) * job->group,
                   store_first_visible(job->store, places[first].position) / SEGMENT_KEYS,
-                  places[end - 1].position / SEGMENT_KEYS + 1};
+                  (int)divide_up(place_visible_end(places[end - 1]), SEGMENT_KEYS)};
 }
 
 static QueryTile tile_at(const Job *job, Unit unit, int first) {
@@ -66,7 +66,8 @@ static QueryTile tile_at(const Job *job, Unit unit, int first) {
     for (int i = 0, row = unit.first_row + first / job->group, member = first % job->group; i < tile.count; i++) {
         size_t head = (size_t)unit.head * job->group + member;
         tile.queries[i] = (float *)view_row(call->inputs[0], row) + head * job->store->key_size;
-        tile.positions[i] = call->places[row].position;
+        tile.firsts[i] = store_first_visible(job->store, call->places[row].position);
+        tile.ends[i] = place_visible_end(call->places[row]);
         member = member + 1 == job->group ? 0 : member + 1;
         row += member == 0;
     }
@@ -91,6 +92,20 @@ static void merge(const Store *stored, Partial *running, const Partial *next) {
     running->largest = whole->largest;
 }
 
+// A sink is a score that comes before every key's.
+static void begin(const Job *job, Unit unit, View running) {
+    const float *sinks = job->call->node->inputs[2] ? view_row(job->call->inputs[2], 0) : NULL;
+    for (int query = 0; query < unit.query_count; query++) {
+        Partial *partial = view_row(running, query);
+        partial->total = 0;
+        if (!sinks)
+            continue;
+        memset(partial->sums, 0, store_value_stride(job->store) * sizeof(float));
+        partial->largest = sinks[unit.head * job->group + query % job->group];
+        partial->total = 1;
+    }
+}
+
 static void finish(const Job *job, Unit unit, View running) {
     const int size = job->store->value_size;
     for (int query = 0; query < unit.query_count; query++) {
@@ -108,8 +123,7 @@ static void attend_units(const void *argument, int first, int end, int worker) {
     View running = own_partials(job, worker, FLOAT_TOKENS);
     for (int index = first; index < end; index++) {
         Unit unit = unit_at(job, index);
-        for (int query = 0; query < unit.query_count; query++)
-            ((Partial *)view_row(running, query))->total = 0;
+        begin(job, unit, running);
         for (int segment = unit.first_segment; segment < unit.end_segment; segment++) {
             for (int query = 0; query < unit.query_count;) {
                 QueryTile tile = tile_at(job, unit, query);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "backend/cpu/kernels/vector.h"
+#include "graph/graph.h"
 
 // Within 2 units in the last place; exactly 0 below −87.7, and infinite above 88.4.
 INLINE Floats exponential(Floats x) {
@@ -22,6 +23,11 @@ INLINE Floats exponential(Floats x) {
 // x × sigmoid(gate)
 INLINE Floats gated_by(Floats x, Floats gate) {
     return x / (1 + exponential(-gate));
+}
+
+// Within 2e-7, not relatively: near zero it loses digits.
+INLINE Floats hyperbolic_tangent(Floats x) {
+    return 1 - 2 / (1 + exponential(x + x));
 }
 
 // The normal distribution's tail comes from formula 7.1.26 of Abramowitz and Stegun, within 1e-7.

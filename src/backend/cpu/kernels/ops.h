@@ -1,8 +1,21 @@
 #pragma once
 
+#include "backend/cpu/kernels.h"
 #include "backend/cpu/kernels/vector.h"
 
 extern const Kernel ISA(constant), ISA(lookup), ISA(copy), ISA(elementwise), ISA(norm), ISA(angles), ISA(rope);
 extern const Kernel ISA(matmul), ISA(store), ISA(attend);
 
 bool ISA(measure)(Pool *pool, MachineLimits *limits, Error *error);
+
+void ISA(quantise)(const float *values, int count, Group *out);
+
+// Writes columns of a row of the call's result, in whichever form it is kept.
+INLINE void write_result(const Call *call, int row, int column, const float *values, int count) {
+    if (call->node->quantised) {
+        ISA(quantise)(values, count, (Group *)view_row(call->output, row) + column / QUANTISED_GROUP);
+        return;
+    }
+    for (int i = 0; i < count; i += LANES)
+        store_some((float *)view_row(call->output, row) + column + i, load(values + i), count - i);
+}

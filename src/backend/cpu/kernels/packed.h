@@ -12,6 +12,8 @@
 #pragma once
 
 #include "backend/cpu/kernels/vector.h"
+#include "base/pool.h"
+#include "graph/weight.h"
 
 enum { ROW_UNIT = 64, GROUP_WORDS = QUANTISED_GROUP / 4, FLOAT_STRIPS = 4, FLOAT_ROWS = FLOAT_STRIPS * LANES };
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/kernels/vector.h"
+#include "backend/cpu/kernels/ops.h"
 
 enum { VECTORS = QUANTISED_GROUP / LANES };
 

@@ -23,7 +23,7 @@ static const uint16_t *page_values(const Segment *segment, int key) {
 static intptr_t distance_to_next(const Segment *segment, int key, bool reads_values) {
     const QueryTile *tile = segment->tile;
     int next = key - key % PAGE_TOKENS + PAGE_TOKENS;
-    if (!tile->prefetches || (reads_values && segment->start + next > tile->positions[tile->count - 1]))
+    if (!tile->prefetches || (reads_values && segment->start + next >= tile->ends[tile->count - 1]))
         return 0;
     const uint16_t *from = (reads_values ? page_values : page_keys)(segment, key), *to;
     if (next < segment->ends[tile->count - 1])
@@ -51,11 +51,13 @@ static void score(Segment *segment) {
 // Turns one query's scores into weights.
 static void weigh(Segment *segment, int query, Partial *partial) {
     const int first = segment->firsts[query], end = segment->ends[query], from = first / LANES * LANES;
-    const float scale = segment->tile->attend->scale;
+    const float scale = segment->tile->attend->scale, cap = segment->tile->attend->cap;
     float *scores = segment->scores[query];
     Floats largest = splat(-INFINITY), total = splat(0);
     for (int key = from; key < end; key += LANES) {
         Floats value = load(scores + key) * scale;
+        if (cap != 0)
+            value = hyperbolic_tangent(value * (1 / cap)) * cap;
         if (key < first || key + LANES > end)
             value = choose(lanes_below(end - key) & ~lanes_below(first - key), value, splat(-INFINITY));
         store(scores + key, value);
@@ -104,8 +106,8 @@ void ISA(attend_segment)(const QueryTile *tile, int index, View partials) {
     if (count < 1)
         __builtin_unreachable();
     for (int q = 0; q < count; q++) {
-        segment.firsts[q] = within_segment(store_first_visible(tile->store, tile->positions[q]) - segment.start);
-        segment.ends[q] = within_segment(tile->positions[q] + 1 - segment.start);
+        segment.firsts[q] = within_segment(tile->firsts[q] - segment.start);
+        segment.ends[q] = within_segment(tile->ends[q] - segment.start);
         segment.rows[q] = segment.scores[q];
     }
     score(&segment);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/float_tile.h"
+#include "graph/store.h"
 
 enum { SEGMENT_KEYS = 256 };
 
@@ -26,8 +27,8 @@ typedef struct {
     int head;
     int count;
     const void *queries[FLOAT_TOKENS];
-    int positions[FLOAT_TOKENS];
-    bool prefetches; // The keys are not in cache yet.
+    int firsts[FLOAT_TOKENS], ends[FLOAT_TOKENS]; // The positions that each query sees.
+    bool prefetches;                              // The keys are not in cache yet.
 } QueryTile;
 
 void ISA(attend_segment)(const QueryTile *tile, int index, View partials);

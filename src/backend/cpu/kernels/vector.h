@@ -3,7 +3,7 @@
 
 #include ISA_HEADER
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/view.h"
 
 // A name that several of one instruction set's files share.
 #define ISA(name) ISA_JOIN(ISA_NAME, name)
@@ -97,16 +97,4 @@ INLINE void prefetch(const void *address) {
 // An address that is only prefetched, and so may lie outside any object.
 INLINE const uint8_t *beyond(const void *address, intptr_t distance) {
     return (const uint8_t *)((uintptr_t)address + distance); // NOLINT(performance-no-int-to-ptr)
-}
-
-void ISA(quantise)(const float *values, int count, Group *out);
-
-// Writes columns of a row of the call's result, in whichever form it is kept.
-INLINE void write_result(const Call *call, int row, int column, const float *values, int count) {
-    if (call->node->quantised) {
-        ISA(quantise)(values, count, (Group *)view_row(call->output, row) + column / QUANTISED_GROUP);
-        return;
-    }
-    for (int i = 0; i < count; i += LANES)
-        store_some((float *)view_row(call->output, row) + column + i, load(values + i), count - i);
 }
