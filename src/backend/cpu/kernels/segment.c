@@ -88,7 +88,7 @@ static void gather(const Segment *segment, int query, int count, int first, int 
             bool wide = column + FLOAT_ROWS <= stride;
             product.weights = values + column;
             product.sums = ((Partial *)view_row(partials, query))->sums + column;
-            (wide ? ISA(f16_tiles) : ISA(narrow_f16_tiles))[count - 1](&product);
+            (wide ? ISA(f16_tiles)[count - 1] : ISA(narrow_f16_tiles)[count - 1])(&product);
             column += wide ? FLOAT_ROWS : LANES;
         }
     }
