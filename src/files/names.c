@@ -4,7 +4,8 @@
 
 #include "base/sizes.h"
 
-static const char *const roots[] = {"model.", "", "transformer."};
+static const char *const roots[] = {
+    "model.", "", "transformer.", "model.language_model.", "language_model.model.", "language_model."};
 
 static const TensorName common_tensors[] = {
     {"token_embd", "embed_tokens", UNCHANGED},
@@ -14,6 +15,7 @@ static const TensorName common_tensors[] = {
     {"blk.#.attn_v", "layers.#.self_attn.v_proj", UNCHANGED},
     {"blk.#.attn_q_norm", "layers.#.self_attn.q_norm", UNCHANGED},
     {"blk.#.attn_k_norm", "layers.#.self_attn.k_norm", UNCHANGED},
+    {"blk.#.attn_sinks", "layers.#.self_attn.sinks", UNCHANGED},
     {"blk.#.attn_output", "layers.#.self_attn.o_proj", UNCHANGED},
     {"blk.#.ffn_norm", "layers.#.post_attention_layernorm", UNCHANGED},
     {"blk.#.ffn_gate", "layers.#.mlp.gate_proj", UNCHANGED},
@@ -36,24 +38,35 @@ static const KeyName common_keys[] = {
     {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
     {"attention.layer_norm_epsilon", "layer_norm_epsilon"},
     {"attention.sliding_window", "sliding_window"},
+    {"rope.freq_base_swa", "rope_parameters.sliding_attention.rope_theta"},
+    {"rope.freq_base_swa", "rope_local_base_freq"},
+    {"rope.scaling.type_swa", "rope_parameters.sliding_attention.rope_type"},
+    {"rope.partial_rotary_factor_swa", "rope_parameters.sliding_attention.partial_rotary_factor"},
     // As in transformers, the older rope_scaling overrides rope_parameters.
     {"rope.freq_base", "rope_scaling.rope_theta"},
     {"rope.freq_base", "rope_parameters.rope_theta"},
+    {"rope.freq_base", "rope_parameters.full_attention.rope_theta"},
     {"rope.freq_base", "rope_theta"},
+    {"rope.partial_rotary_factor", "rope_parameters.full_attention.partial_rotary_factor"},
     {"rope.partial_rotary_factor", "rope_parameters.partial_rotary_factor"},
     {"rope.partial_rotary_factor", "partial_rotary_factor"},
     {"rope.scaling.type", "rope_scaling.rope_type"},
     {"rope.scaling.type", "rope_scaling.type"},
     {"rope.scaling.type", "rope_parameters.rope_type"},
+    {"rope.scaling.type", "rope_parameters.full_attention.rope_type"},
     {"rope.scaling.original_context_length", "original_max_position_embeddings"},
     {"rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},
     {"rope.scaling.original_context_length", "rope_parameters.original_max_position_embeddings"},
+    {"rope.scaling.original_context_length", "rope_parameters.full_attention.original_max_position_embeddings"},
     {"rope.scaling.yarn_attn_factor", "rope_scaling.attention_factor"},
     {"rope.scaling.yarn_attn_factor", "rope_parameters.attention_factor"},
+    {"rope.scaling.yarn_attn_factor", "rope_parameters.full_attention.attention_factor"},
     {"rope.scaling.yarn_", "rope_scaling."},
     {"rope.scaling.yarn_", "rope_parameters."},
+    {"rope.scaling.yarn_", "rope_parameters.full_attention."},
     {"rope.scaling.", "rope_scaling."},
     {"rope.scaling.", "rope_parameters."},
+    {"rope.scaling.", "rope_parameters.full_attention."},
     {0},
 };
 
@@ -65,6 +78,10 @@ static NamedTensor look_up(const Source *source, const char *root, const char *p
     else
         snprintf(found.name, MAX_NAME, "%s%s%s", root, pattern, suffix);
     found.tensor = source_tensor(source, found.name);
+    if (!found.tensor && strcmp(suffix, ".weight") == 0) {
+        NamedTensor bare = look_up(source, root, pattern, layer, "");
+        return bare.tensor ? bare : found;
+    }
     return found;
 }
 

@@ -10,10 +10,13 @@ typedef enum {
     UNCHANGED,
     TRANSPOSED,  // The matrix is stored as [inputs][outputs].
     INTERLEAVED, // The halves of each head are interleaved, so that RoPE turns neighbours.
+    PLUS_ONE,    // A norm's gain is stored as its distance from 1.
+    FIRST_HALF,  // Two matrices are stored as one, and this is its first half of the rows.
+    SECOND_HALF,
 } Change;
 
 // Both names lack ".weight" and ".bias", and '#' stands for the layer. Hugging Face's also lacks its root, such as
-// "model.", which depends on the class that saved it.
+// "model.", which depends on the class that saved it. A parameter of its own, with no ".weight", is found too.
 typedef struct {
     const char *gguf, *hugging_face;
     Change change;

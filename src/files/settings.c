@@ -35,7 +35,9 @@ Setting settings_find(const Settings *settings, const char *key) {
         setting.count = setting.found ? setting.field->count : 0;
         return setting;
     }
-    if (!find_in(source->config, settings->naming, key, &setting))
+    // A multimodal model nests the settings of its text model.
+    if (!find_in(json_member(source->config, "text_config"), settings->naming, key, &setting) &&
+        !find_in(source->config, settings->naming, key, &setting))
         find_in(settings->defaults, settings->naming, key, &setting);
     setting.found = setting.json != NULL;
     setting.is_array = json_object_is_type(setting.json, json_type_array);

@@ -8,14 +8,10 @@ static Value llama(Net *net) {
     for (int i = 0; i < net->layer_count; i++) {
         Block b = biased_if(block(net, i), "attention_bias");
         b.rope_neighbours = true;
-        Value h = rms_norm(b, "attn_norm", x);
-        Value q = rope(b, heads(b, "attn_q", h, b.head_count));
-        Value k = rope(b, heads(b, "attn_k", h, b.kv_head_count));
-        Value v = heads(b, "attn_v", h, b.kv_head_count);
-        x = add(b, x, linear(b, "attn_output", attend(b, q, k, v)));
-        x = add(b, x, gated_ffn(biased_if(b, "mlp_bias"), ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)));
+        x = attention_sublayer(b, x);
+        x = ffn_sublayer(biased_if(b, "mlp_bias"), x);
     }
-    return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
+    return normed_logits(net, x);
 }
 
 static const TensorName tensors[] = {

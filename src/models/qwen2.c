@@ -6,14 +6,10 @@ static Value qwen2(Net *net) {
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);
         b.window = optional_window(b);
-        Value h = rms_norm(b, "attn_norm", x);
-        Value q = rope(b, heads(biased(b), "attn_q", h, b.head_count));
-        Value k = rope(b, heads(biased(b), "attn_k", h, b.kv_head_count));
-        Value v = heads(biased(b), "attn_v", h, b.kv_head_count);
-        x = add(b, x, linear(b, "attn_output", attend(b, q, k, v)));
-        x = add(b, x, gated_ffn(b, ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)));
+        x = add(b, x, linear(b, "attn_output", self_attention(biased(b), rms_norm(b, "attn_norm", x))));
+        x = ffn_sublayer(b, x);
     }
-    return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
+    return normed_logits(net, x);
 }
 
 const Architecture qwen2_architecture = {

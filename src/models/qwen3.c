@@ -6,15 +6,11 @@ static Value qwen3(Net *net) {
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);
         b.window = optional_window(b);
-        Block a = biased_if(b, "attention_bias");
-        Value h = rms_norm(b, "attn_norm", x);
-        Value q = rope(a, head_norm(a, "attn_q_norm", heads(a, "attn_q", h, a.head_count)));
-        Value k = rope(a, head_norm(a, "attn_k_norm", heads(a, "attn_k", h, a.kv_head_count)));
-        Value v = heads(a, "attn_v", h, a.kv_head_count);
-        x = add(b, x, linear(a, "attn_output", attend(a, q, k, v)));
-        x = add(b, x, gated_ffn(b, ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)));
+        b.head_norms = true;
+        x = attention_sublayer(biased_if(b, "attention_bias"), x);
+        x = ffn_sublayer(b, x);
     }
-    return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
+    return normed_logits(net, x);
 }
 
 const Architecture qwen3_architecture = {

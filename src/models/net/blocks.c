@@ -17,7 +17,7 @@ Value embed_positions(Net *net, const char *name) {
     return emit(net->top, (Node){.op = OP_LOOKUP, .lookup = {.table = table, .by_position = true}});
 }
 
-static Value matmul(Block b, const Weight *weight, const Weight *bias, Value x) {
+Value matmul(Block b, const Weight *weight, const Weight *bias, Value x) {
     return emit(b, (Node){.op = OP_MATMUL, .inputs = {x}, .matmul = {.projections = {{weight, bias}}, .count = 1}});
 }
 
@@ -46,15 +46,11 @@ Value heads(Block b, const char *name, Value x, int count) {
     return project(b, name, x, (int64_t)count * b.head_size);
 }
 
-static Value constant(Block b, const Weight *vector) {
-    return vector ? emit(b, (Node){.op = OP_CONSTANT, .weight = vector}) : NO_VALUE;
-}
-
 static Value normalise(Block b, const char *name, Value x, int span, bool centred) {
     const char *key = centred ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
     Norm norm = {.span = span, .epsilon = (float)positive_setting(b, key, REQUIRED), .centred = centred};
-    Value gain = constant(b, bind_vector(b, name, ".weight", span));
-    Value bias = constant(b, bind_bias(b, name, span));
+    Value gain = name ? constant(b, bind_vector(b, name, ".weight", span)) : NO_VALUE;
+    Value bias = name ? constant(b, bind_bias(b, name, span)) : NO_VALUE;
     return emit(b, (Node){.op = OP_NORM, .inputs = {x, gain, bias}, .norm = norm});
 }
 
@@ -77,8 +73,9 @@ Value attend(Block b, Value queries, Value keys, Value values) {
         refuse(b, "attention that is not causal is not supported");
     Store store = {.head_count = b.kv_head_count, .window = b.window};
     Value cache = emit(b, (Node){.op = OP_STORE, .inputs = {keys, values}, .store = store});
-    Attend attention = {.head_count = b.head_count, .scale = b.score_scale};
-    return emit(b, (Node){.op = OP_ATTEND, .inputs = {queries, cache}, .attend = attention});
+    Attend attention = {.head_count = b.head_count, .scale = b.score_scale, .cap = b.score_cap};
+    Value sinks = b.sinks ? constant(b, bind_vector(b, "attn_sinks", ".weight", b.head_count)) : NO_VALUE;
+    return emit(b, (Node){.op = OP_ATTEND, .inputs = {queries, cache, sinks}, .attend = attention});
 }
 
 int optional_window(Block b) {
@@ -89,7 +86,7 @@ int optional_window(Block b) {
     return slides ? count_setting(b, "attention.sliding_window", 0) : 0;
 }
 
-static Activation configured_activation(Block b, Activation usual) {
+Activation configured_activation(Block b, Activation usual) {
     static const struct {
         const char *name;
         Activation activation;
@@ -114,12 +111,50 @@ static Value widen(Block b, const char *name, Value x) {
 }
 
 Value gated_ffn(Block b, Activation usual, Value x) {
-    Value gate = widen(b, "ffn_gate", x);
-    Value up = widen(b, "ffn_up", x);
+    Value gate, up;
+    if (b.gate_in_up) {
+        const Weight *both = bind_matrix(b, "ffn_up", 2 * (int64_t)b.ffn_width, width_of(b, x));
+        gate = matmul(b, weight_rows(b, both, 0, b.ffn_width), NULL, x);
+        up = matmul(b, weight_rows(b, both, b.ffn_width, b.ffn_width), NULL, x);
+    } else {
+        gate = widen(b, "ffn_gate", x);
+        up = widen(b, "ffn_up", x);
+    }
     return linear(b, "ffn_down", multiply(b, activate(b, configured_activation(b, usual), gate), up));
 }
 
 Value plain_ffn(Block b, Activation usual, Value x) {
     Value up = widen(b, "ffn_up", x);
     return linear(b, "ffn_down", activate(b, configured_activation(b, usual), up));
+}
+
+// `count` heads of their own matrix, or from head `first` of the fused one.
+static Value heads_of(Block b, Value fused, const char *name, Value x, int64_t first, int count) {
+    return fused ? slice(b, fused, (int)(first * b.head_size), count * b.head_size) : heads(b, name, x, count);
+}
+
+static Value positioned(Block b, const char *norm, Value x) {
+    return rope(b, b.head_norms ? head_norm(b, norm, x) : x);
+}
+
+Value self_attention(Block b, Value x) {
+    int64_t fused_width = (b.head_count + 2 * (int64_t)b.kv_head_count) * b.head_size;
+    Value fused = has_weight(b, "attn_qkv") ? project(b, "attn_qkv", x, fused_width) : NO_VALUE;
+    Value q = positioned(b, "attn_q_norm", heads_of(b, fused, "attn_q", x, 0, b.head_count));
+    Value k = positioned(b, "attn_k_norm", heads_of(b, fused, "attn_k", x, b.head_count, b.kv_head_count));
+    Value v = heads_of(b, fused, "attn_v", x, (int64_t)b.head_count + b.kv_head_count, b.kv_head_count);
+    return attend(b, q, k, v);
+}
+
+Value attention_sublayer(Block b, Value x) {
+    Value result = linear(b, "attn_output", self_attention(b, rms_norm(b, "attn_norm", x)));
+    return add(b, x, scale(b, result, b.residual_scale));
+}
+
+Value ffn_sublayer(Block b, Value x) {
+    return add(b, x, scale(b, gated_ffn(b, ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)), b.residual_scale));
+}
+
+Value normed_logits(Net *net, Value x) {
+    return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
 }

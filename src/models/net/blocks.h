@@ -11,6 +11,15 @@ static inline Value multiply(Block b, Value x, Value y) {
     return emit(b, (Node){.op = OP_MULTIPLY, .inputs = {x, y}});
 }
 
+static inline Value scale(Block b, Value x, double factor) {
+    return factor == 1 ? x : emit(b, (Node){.op = OP_SCALE, .inputs = {x}, .factor = (float)factor});
+}
+
+// NO_VALUE for no vector.
+static inline Value constant(Block b, const Weight *vector) {
+    return vector ? emit(b, (Node){.op = OP_CONSTANT, .weight = vector}) : NO_VALUE;
+}
+
 static inline Value activate(Block b, Activation activation, Value x) {
     return emit(b, (Node){.op = OP_ACTIVATE, .inputs = {x}, .activation = activation});
 }
@@ -30,10 +39,12 @@ Value embed_positions(Net *net, const char *name);
 // The output matrix, or the embeddings where the two are tied.
 Value logits(Net *net, Value x);
 
+Value matmul(Block b, const Weight *weight, const Weight *bias, Value x); // The bias may be NULL.
 Value project(Block b, const char *name, Value x, int64_t width);
 Value linear(Block b, const char *name, Value x);           // To the model's width.
 Value heads(Block b, const char *name, Value x, int count); // To `count` heads.
 
+// With a NULL name, a norm has no gain.
 Value rms_norm(Block b, const char *name, Value x);
 Value head_norm(Block b, const char *name, Value x); // An RMS norm of each head, with one gain for all.
 Value layer_norm(Block b, const char *name, Value x);
@@ -50,6 +61,19 @@ Value attend(Block b, Value queries, Value keys, Value values);
 // The window of a layer under "use_sliding_window", which applies from "max_window_layers" on, or by "layer_types".
 int optional_window(Block b);
 
-// down(activation(gate(x)) × up(x)), and down(activation(up(x))). config.json's "hidden_act" overrides `usual`.
+// config.json's "hidden_act", or else `usual`.
+Activation configured_activation(Block b, Activation usual);
+
+// down(activation(gate(x)) × up(x)), and down(activation(up(x))). The activation is the configured one.
 Value gated_ffn(Block b, Activation usual, Value x);
 Value plain_ffn(Block b, Activation usual, Value x);
+
+// The projections (three, or one "attn_qkv"), head norms, RoPE and attention, up to but without "attn_output".
+Value self_attention(Block b, Value x);
+
+// Llama's two sub-layers, each with its RMS norm before and its residual after.
+Value attention_sublayer(Block b, Value x);
+Value ffn_sublayer(Block b, Value x);
+
+// The wanted rows, "output_norm" and the logits.
+Value normed_logits(Net *net, Value x);

@@ -10,6 +10,7 @@ Block block(Net *net, int layer) {
     b.head_size = size_setting(b, "attention.key_length", b.head_count ? net->width / b.head_count : 0);
     b.ffn_width = size_setting(b, "feed_forward_length", 0);
     b.score_scale = b.head_size ? 1 / sqrtf((float)b.head_size) : 1;
+    b.residual_scale = 1;
     if (b.kv_head_count && b.head_count % b.kv_head_count)
         refuse(b, "layer %d has %d heads, which its %d KV heads do not divide", layer, b.head_count, b.kv_head_count);
     return b;

@@ -24,6 +24,9 @@ typedef struct {
 
 typedef enum { BIAS_NEVER, BIAS_IF_STORED, BIAS_ALWAYS } Bias;
 
+// Whether full and sliding layers have RoPE settings of their own, and if so, which this layer takes.
+typedef enum { ROPE_SHARED, ROPE_FULL, ROPE_SLIDING, ROPE_NONE } RopeKind;
+
 // A scope for names, with its sizes. It is a value: a model changes its copy to make an exception.
 typedef struct {
     Net *net;
@@ -31,8 +34,14 @@ typedef struct {
     int head_count, kv_head_count, head_size, ffn_width;
     int window;        // How many positions attention sees; 0 for all.
     float score_scale; // Of attention.
+    float score_cap;   // 0 for none.
+    bool sinks;        // Attention has "attn_sinks".
+    bool head_norms;   // Attention has "attn_q_norm" and "attn_k_norm".
+    RopeKind rope;
     bool rope_neighbours;
-    Bias bias; // Of linear layers and norms.
+    bool gate_in_up;      // "ffn_up" holds the gate's rows and then its own.
+    float residual_scale; // Of a sub-layer's result.
+    Bias bias;            // Of linear layers and norms.
 } Block;
 
 struct Net {
@@ -79,8 +88,12 @@ void list_setting(Block b, const char *key, int count, float *out);
 bool has_weight(Block b, const char *name);
 int64_t stored_rows(Block b, const char *name); // 0 where it is missing.
 const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns);
+const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count); // As a matrix of their own.
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length);
 const Weight *bind_bias(Block b, const char *name, int64_t length); // Also NULL where `b.bias` allows none.
+
+// A vector of the model's own making, whose `length` values lie in net_allocate's memory.
+const Weight *float_vector(Block b, const char *name, const float *values, int length);
 
 // Nodes
 

@@ -39,6 +39,13 @@ static void scale_linear(Block b, Scaling *scaling) {
         scaling->divisors[i] = (float)factor;
 }
 
+// The frequencies are those of a whole head, but only a share of its pairs turn.
+static void scale_proportional(Block b, Scaling *scaling) {
+    double turning = floor(positive_setting(b, "rope.partial_rotary_factor", 1) * scaling->pair_count);
+    for (int i = 0; i < scaling->pair_count; i++)
+        scaling->divisors[i] = i < turning ? (float)positive_setting(b, "rope.scaling.factor", 1) : INFINITY;
+}
+
 // Pairs that turn often within the original context keep their speed, and the slow ones are stretched.
 static void scale_llama3(Block b, Scaling *scaling) {
     double factor = positive_setting(b, "rope.scaling.factor", REQUIRED);
@@ -111,13 +118,10 @@ static void apply_scaling(Block b, Scaling *scaling) {
     static const struct {
         const char *name;
         void (*apply)(Block b, Scaling *scaling);
-    } kinds[] = {{"none", NULL},
-                 {"default", NULL},
-                 {"dynamic", NULL},
-                 {"linear", scale_linear},
-                 {"llama3", scale_llama3},
-                 {"yarn", scale_yarn},
-                 {"longrope", scale_longrope},
+    } kinds[] = {{"none", NULL},           {"default", NULL},
+                 {"dynamic", NULL},        {"linear", scale_linear},
+                 {"llama3", scale_llama3}, {"proportional", scale_proportional},
+                 {"yarn", scale_yarn},     {"longrope", scale_longrope},
                  {"su", scale_longrope}};
     // Older GGUF files give a linear factor without naming the kind.
     Text kind = text_setting(b, "rope.scaling.type", source_is_gguf(b.net->settings.source) ? "linear" : "none");
@@ -148,23 +152,45 @@ static const float *shared_frequencies(Net *net, const Scaling *scaling) {
     return memcpy(kept, frequencies, bytes);
 }
 
-Value rope(Block b, Value x) {
-    double share = fmin(positive_setting(b, "rope.partial_rotary_factor", 1), 1);
-    int width = size_setting(b, "rope.dimension_count", (int)(b.head_size * share));
+static int rotated_width(Block b) {
+    bool sliding = b.rope == ROPE_SLIDING;
+    double share = positive_setting(b, sliding ? "rope.partial_rotary_factor_swa" : "rope.partial_rotary_factor", 1);
+    if (text_is(text_setting(b, "rope.scaling.type", ""), "proportional") && !sliding)
+        share = 1;
+    const char *key =
+        sliding && has_setting(b, "rope.dimension_count_swa") ? "rope.dimension_count_swa" : "rope.dimension_count";
+    int width = size_setting(b, key, (int)(b.head_size * fmin(share, 1)));
     if (width < 2 || width % 2 || width > smaller(b.head_size, 2 * MAX_PAIRS))
         refuse(b, "RoPE cannot rotate %d columns of a head of %d", width, b.head_size);
-    if (has_setting(b, "rope.scaling.full_attention"))
+    return width;
+}
+
+static void read_scaling(Block b, Scaling *scaling) {
+    for (int i = 0; i < scaling->pair_count; i++)
+        scaling->divisors[i] = 1;
+    scaling->base = positive_setting(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base", 10000);
+    if (b.rope == ROPE_SLIDING) {
+        Text kind = text_setting(b, "rope.scaling.type_swa", "default");
+        if (!text_is(kind, "default"))
+            refuse(b, "the RoPE scaling \"%.*s\" is not supported in sliding layers", TEXT_ARGUMENTS(kind));
+        return;
+    }
+    apply_scaling(b, scaling);
+    if (source_is_gguf(b.net->settings.source))
+        scaling->magnitude *= positive_setting(b, "rope.scaling.attn_factor", 1);
+    if (has_weight(b.net->top, "rope_freqs"))
+        divide_by_tensor(b, "rope_freqs", scaling);
+}
+
+Value rope(Block b, Value x) {
+    if (b.rope == ROPE_NONE)
+        return x;
+    if (b.rope == ROPE_SHARED && has_setting(b, "rope.scaling.full_attention"))
         refuse(b, "RoPE settings for each layer type are not supported for this architecture");
+    Scaling scaling = {.pair_count = rotated_width(b) / 2, .magnitude = 1};
     if (net_failed(b.net))
         return NO_VALUE;
-    Scaling scaling = {.pair_count = width / 2, .base = positive_setting(b, "rope.freq_base", 10000), .magnitude = 1};
-    for (int i = 0; i < scaling.pair_count; i++)
-        scaling.divisors[i] = 1;
-    apply_scaling(b, &scaling);
-    if (source_is_gguf(b.net->settings.source))
-        scaling.magnitude *= positive_setting(b, "rope.scaling.attn_factor", 1);
-    if (has_weight(b.net->top, "rope_freqs"))
-        divide_by_tensor(b, "rope_freqs", &scaling);
+    read_scaling(b, &scaling);
     Rope rotation = {.head_size = b.head_size,
                      .pair_count = scaling.pair_count,
                      .neighbours = b.rope_neighbours,

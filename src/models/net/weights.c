@@ -71,6 +71,8 @@ const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t colum
     if (net_failed(b.net))
         return NULL;
     NamedTensor found = find(b, name, ".weight");
+    if (found.change == FIRST_HALF || found.change == SECOND_HALF)
+        return weight_rows(b, bind(b, &found, 2 * rows, columns), found.change == FIRST_HALF ? 0 : rows, rows);
     bool transposed = found.change == TRANSPOSED;
     Weight *weight = bind(b, &found, transposed ? columns : rows, transposed ? rows : columns);
     if (!weight)
@@ -83,30 +85,51 @@ const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t colum
     return weight;
 }
 
+const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count) {
+    if (matrix && (matrix->transposed || first < 0 || count < 1 || first + count > matrix->rows))
+        refuse(b, "%s: cannot take %" PRId64 " rows from row %" PRId64, matrix->name, count, first);
+    Weight *part = net_allocate(b.net, 1, sizeof *part);
+    if (!matrix || !part)
+        return NULL;
+    *part = *matrix;
+    part->rows = (int)count;
+    part->data += (size_t)first * format_bytes(matrix->format, matrix->columns);
+    return part;
+}
+
+const Weight *float_vector(Block b, const char *name, const float *values, int length) {
+    Weight *vector = net_allocate(b.net, 1, sizeof *vector);
+    if (vector)
+        *vector = (Weight){name, format_find(FORMAT_F32), 1, length, .data = (const uint8_t *)values};
+    return vector;
+}
+
+static float changed_value(Change change, float value) {
+    return change == PLUS_ONE ? value + 1 : value;
+}
+
 // Vectors are small, so a changed one is simply held as floats.
-static void interleave_vector(Block b, Weight *vector) {
+static const Weight *change_vector(Block b, const Weight *vector, Change change) {
     float *values = net_allocate(b.net, vector->columns, sizeof *values);
-    if (!values)
-        return;
+    if (!values || (change == INTERLEAVED && !can_interleave(b, vector)))
+        return NULL;
     Weight column = *vector;
     column.rows = vector->columns;
     column.columns = 1;
-    column.interleaved = b.head_size;
-    for (int i = 0; i < column.rows; i++)
+    column.interleaved = change == INTERLEAVED ? b.head_size : 0;
+    for (int i = 0; i < column.rows; i++) {
         weight_row_to_floats(&column, i, &values[i]);
-    vector->format = format_find(FORMAT_F32);
-    vector->data = (const uint8_t *)values;
-    vector->in_file = false;
+        values[i] = changed_value(change, values[i]);
+    }
+    return float_vector(b, vector->name, values, vector->columns);
 }
 
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length) {
     if (net_failed(b.net))
         return NULL;
     NamedTensor found = find(b, name, suffix);
-    Weight *vector = bind(b, &found, 1, length);
-    if (vector && found.change == INTERLEAVED && can_interleave(b, vector))
-        interleave_vector(b, vector);
-    return vector;
+    const Weight *vector = bind(b, &found, 1, length);
+    return vector && found.change != UNCHANGED ? change_vector(b, vector, found.change) : vector;
 }
 
 const Weight *bind_bias(Block b, const char *name, int64_t length) {
