@@ -35,7 +35,18 @@ typedef enum {
     OP_COUNT,
 } Op;
 
-typedef enum { ACTIVATION_NONE, ACTIVATION_SILU, ACTIVATION_GELU, ACTIVATION_GELU_TANH, ACTIVATION_RELU } Activation;
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_SILU,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_RELU,
+    ACTIVATION_RELU_SQUARED,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_TANH,
+    ACTIVATION_SOFTPLUS, // ln(1 + eˣ)
+    ACTIVATION_EXP,
+} Activation;
 
 typedef struct {
     const Weight *table;

@@ -13,6 +13,16 @@ float scalar_activate(Activation activation, float x) {
         return (float)(wide * (1 + tanh(sqrt(M_2_PI) * (wide + 0.044715 * wide * wide * wide))) / 2);
     case ACTIVATION_RELU:
         return x < 0 ? 0 : x;
+    case ACTIVATION_RELU_SQUARED:
+        return x < 0 ? 0 : x * x;
+    case ACTIVATION_SIGMOID:
+        return (float)(1 / (1 + exp(-wide)));
+    case ACTIVATION_TANH:
+        return (float)tanh(wide);
+    case ACTIVATION_SOFTPLUS:
+        return (float)(fmax(wide, 0) + log1p(exp(-fabs(wide))));
+    case ACTIVATION_EXP:
+        return (float)exp(wide);
     case ACTIVATION_NONE:
         break;
     }

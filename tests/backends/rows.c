@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backends/check.h"
+#include "graph/scalar.h"
 
 static const int widths[] = {1, 37, 64};
 
@@ -34,14 +35,15 @@ CHECKS(slices) {
     check(sketch, put(sketch, (Node){OP_SLICE, {x}, .slice = {2, 64}}), (Trial){9, .bound = 0});
 }
 
-// Each activation is x times a factor within [0, 1] that is good to a few roundings.
+// Each activation is good to a few roundings of its largest result.
 CHECKS(activations) {
-    for (Activation activation = ACTIVATION_SILU; activation <= ACTIVATION_RELU; activation++) {
-        for (int range = 1; range <= 512; range *= 8) {
+    for (Activation activation = ACTIVATION_SILU; activation <= ACTIVATION_EXP; activation++) {
+        for (int range = 1; range <= (activation == ACTIVATION_EXP ? 64 : 512); range *= 8) {
+            double largest = fmax(1, scalar_activate(activation, (float)range));
             Sketch *sketch = begin("%d within %d", activation, range);
             Value x = put(sketch, (Node){OP_SCALE, {random_input(sketch, range == 1 ? 32 : 101)}, .factor = range});
             check(sketch, put(sketch, (Node){OP_ACTIVATE, {x}, .activation = activation}),
-                  (Trial){12, .bound = 8 * ROUNDING * range});
+                  (Trial){12, .bound = 8 * ROUNDING * largest});
         }
     }
 }

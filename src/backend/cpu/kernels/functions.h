@@ -25,6 +25,22 @@ INLINE Floats gated_by(Floats x, Floats gate) {
     return x / (1 + exponential(-gate));
 }
 
+INLINE Floats sigmoid(Floats x) {
+    return gated_by(splat(1), x);
+}
+
+INLINE Floats absolute(Floats x) {
+    return (Floats)((Words)x & 0x7fffffff);
+}
+
+// max(x, 0) + ln(1 + u), with u = exp(−|x|). The logarithm is 2 atanh(u / (2 + u)), whose series is soon done.
+INLINE Floats softplus(Floats x) {
+    Floats u = exponential(-absolute(x)), ratio = u / (2 + u), sum = splat(2.0f / 13);
+    unrolled_for (int power = 11; power >= 1; power -= 2)
+        sum = multiply_add(sum, ratio * ratio, splat(2.0f / (float)power));
+    return multiply_add(sum, ratio, at_least(x, splat(0)));
+}
+
 // Within 2e-7, not relatively: near zero it loses digits.
 INLINE Floats hyperbolic_tangent(Floats x) {
     return 1 - 2 / (1 + exponential(x + x));
@@ -33,7 +49,7 @@ INLINE Floats hyperbolic_tangent(Floats x) {
 // The normal distribution's tail comes from formula 7.1.26 of Abramowitz and Stegun, within 1e-7.
 INLINE Floats gelu(Floats x) {
     static const float terms[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
-    Floats z = (Floats)((Words)x & 0x7fffffff) * (float)M_SQRT1_2;
+    Floats z = absolute(x) * (float)M_SQRT1_2;
     Floats t = 1 / multiply_add(z, splat(0.3275911f), splat(1)), sum = splat(terms[0] / 2);
     unrolled_for (size_t i = 1; i < COUNT_OF(terms); i++)
         sum = multiply_add(sum, t, splat(terms[i] / 2));
@@ -51,6 +67,16 @@ INLINE Floats activate(Activation activation, Floats x) {
         return gated_by(x, x * multiply_add(x * x, splat(0.0713548163f), splat(1.5957691216f)));
     case ACTIVATION_RELU:
         return at_least(x, splat(0));
+    case ACTIVATION_RELU_SQUARED:
+        return at_least(x, splat(0)) * at_least(x, splat(0));
+    case ACTIVATION_SIGMOID:
+        return sigmoid(x);
+    case ACTIVATION_TANH:
+        return hyperbolic_tangent(x);
+    case ACTIVATION_SOFTPLUS:
+        return softplus(x);
+    case ACTIVATION_EXP:
+        return exponential(x);
     case ACTIVATION_NONE:
         break;
     }
