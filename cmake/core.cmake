@@ -11,6 +11,12 @@ target_link_libraries(inlay_core PUBLIC Threads::Threads m)
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)
 set_source_files_properties(${vectorised_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
+# The tiles touch only mapped memory, where a sanitizer sees no bounds, and would take minutes to instrument.
+if(INLAY_SANITIZE)
+  file(GLOB tile_sources src/backend/cpu/kernels/*_product.c)
+  set_source_files_properties(${tile_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
 # The kernels are compiled once for each instruction set, and one set is chosen at run time.
 macro(add_instruction_set name)
   add_library(kernels_${name} OBJECT ${kernel_sources})

@@ -54,6 +54,11 @@ static Unit unit_at(const Job *job, int index) {
                   (int)divide_up(place_visible_end(places[end - 1]), SEGMENT_KEYS)};
 }
 
+static const float *query_at(const Job *job, Unit unit, int query) {
+    size_t head = (size_t)unit.head * job->group + query % job->group;
+    return (float *)view_row(job->call->inputs[0], unit.first_row + query / job->group) + head * job->store->key_size;
+}
+
 static QueryTile tile_at(const Job *job, Unit unit, int first) {
     const Call *call = job->call;
     QueryTile tile = {call->step->cache,
@@ -63,13 +68,11 @@ static QueryTile tile_at(const Job *job, Unit unit, int first) {
                       unit.head,
                       even_part(unit.query_count - first, FLOAT_TOKENS, 1),
                       .prefetches = first == 0};
-    for (int i = 0, row = unit.first_row + first / job->group, member = first % job->group; i < tile.count; i++) {
-        size_t head = (size_t)unit.head * job->group + member;
-        tile.queries[i] = (float *)view_row(call->inputs[0], row) + head * job->store->key_size;
-        tile.firsts[i] = store_first_visible(job->store, call->places[row].position);
-        tile.ends[i] = place_visible_end(call->places[row]);
-        member = member + 1 == job->group ? 0 : member + 1;
-        row += member == 0;
+    for (int i = 0; i < tile.count; i++) {
+        Place place = call->places[unit.first_row + (first + i) / job->group];
+        tile.queries[i] = query_at(job, unit, first + i);
+        tile.firsts[i] = store_first_visible(job->store, place.position);
+        tile.ends[i] = place_visible_end(place);
     }
     return tile;
 }
@@ -98,6 +101,7 @@ static void begin(const Job *job, Unit unit, View running) {
     for (int query = 0; query < unit.query_count; query++) {
         Partial *partial = view_row(running, query);
         partial->total = 0;
+        prefetch_bytes(query_at(job, unit, query), job->store->key_size * sizeof(float));
         if (!sinks)
             continue;
         memset(partial->sums, 0, store_value_stride(job->store) * sizeof(float));

@@ -3,6 +3,8 @@
 #include "backend/cpu/kernels/ops.h"
 #include "backend/cpu/kernels/packed.h"
 
+enum { TOKENS_AHEAD = 2 };
+
 typedef struct {
     Packed matrix;
     float *bias; // NULL for none.
@@ -71,6 +73,14 @@ INLINE Floats biased(const float *sums, const Part *part, int first_row, int i) 
     return part->bias ? load(sums + i) + load(part->bias + first_row + i) : load(sums + i);
 }
 
+// A piece touches a short stretch of many rows, which the processor does not see coming.
+static void prefetch_token(const Call *call, int token, int column, int count) {
+    size_t size = call->node->quantised ? sizeof(Group) / QUANTISED_GROUP : sizeof(float);
+    prefetch_bytes((uint8_t *)view_row(call->output, token) + column * size, count * size);
+    if (call->node->inputs[1])
+        prefetch_bytes((float *)view_row(call->inputs[1], token) + column, count * sizeof(float));
+}
+
 static void finish(const Call *call, Piece piece, Scratch *scratch) {
     const Activation activation = call->node->matmul.activation;
     const bool gated = call->node->matmul.gated, quantised = call->node->quantised;
@@ -79,6 +89,8 @@ static void finish(const Call *call, Piece piece, Scratch *scratch) {
         float *sums = scratch->sums[0] + t * piece.row_count, *gated_sums = scratch->sums[1] + t * piece.row_count;
         float *out = quantised ? sums : (float *)view_row(call->output, token) + piece.column;
         const float *residual = call->node->inputs[1] ? (float *)view_row(call->inputs[1], token) + piece.column : NULL;
+        if (t + TOKENS_AHEAD < piece.token_count)
+            prefetch_token(call, token + TOKENS_AHEAD, piece.column, count);
         for (int i = 0; i < count; i += LANES) {
             Floats value = activate(activation, biased(sums, piece.part, piece.first_row, i));
             if (gated)

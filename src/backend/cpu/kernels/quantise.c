@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/ops.h"
 
-enum { VECTORS = QUANTISED_GROUP / LANES };
+enum { VECTORS = QUANTISED_GROUP / LANES, BATCH = 32 };
 
 // Compared as integers, where a NaN is the largest of all: it then reaches the scale, and so the logits.
 INLINE float largest_magnitude(const float *values) {
@@ -12,13 +12,14 @@ INLINE float largest_magnitude(const float *values) {
     return ((Floats)largest)[0];
 }
 
-INLINE void quantise_group(const float *values, Group *group) {
-    float largest = largest_magnitude(values);
-    Floats inverse = splat(127 / (largest + 1e-30f));
+INLINE void round_codes(const float *values, float inverse, Group *group) {
     unrolled_for (int v = 0; v < VECTORS; v++) {
-        Words rounded = (Words)multiply_add(load(values + v * LANES), inverse, splat(ROUNDER));
+        Words rounded = (Words)multiply_add(load(values + v * LANES), splat(inverse), splat(ROUNDER));
         narrow_bytes(group->codes + v * LANES, (Ints)(rounded - (Words)splat(ROUNDER)));
     }
+}
+
+INLINE void sum_codes(Group *group, float largest) {
     CodeSum first = dot_sum_codes(group->codes), second = dot_sum_codes(group->codes + 16);
     CodeSum both = {first.lower + second.lower, first.upper + second.upper};
     group->scale = largest * (1.0f / 127);
@@ -30,7 +31,18 @@ INLINE void quantise_group(const float *values, Group *group) {
     group->start_8 = dot_start(both, 128);
 }
 
+// A group's steps each wait for the last, so every step is taken for a batch of groups in turn.
 void ISA(quantise)(const float *values, int count, Group *out) {
-    for (int i = 0; i < count; i += QUANTISED_GROUP)
-        quantise_group(values + i, out++);
+    for (int left = count / QUANTISED_GROUP; left > 0; left -= BATCH, values += BATCH * QUANTISED_GROUP, out += BATCH) {
+        const int groups = (int)smaller(left, BATCH);
+        float largest[BATCH], inverses[BATCH];
+        for (int g = 0; g < groups; g++) {
+            largest[g] = largest_magnitude(values + g * QUANTISED_GROUP);
+            inverses[g] = 127 / (largest[g] + 1e-30f);
+        }
+        for (int g = 0; g < groups; g++)
+            round_codes(values + g * QUANTISED_GROUP, inverses[g], &out[g]);
+        for (int g = 0; g < groups; g++)
+            sum_codes(&out[g], largest[g]);
+    }
 }

@@ -19,6 +19,11 @@ static void store_token(const Call *call, int head, int row) {
     uint16_t *values = store_values(call->step->cache, &store, page, head) + slot * store_value_stride(&store);
     for (int i = 0; i < store.value_size; i += LANES)
         narrow_halves(values + i, keep_some(load(value + i), store.value_size - i));
+    // The next head's turn comes when this one has been through its rows.
+    size_t share = store_head_bytes(&store) / PAGE_TOKENS;
+    prefetch_bytes(beyond(keys - slot, (intptr_t)((PAGE_TOKENS + slot) * share)), share);
+    prefetch_bytes(key + store.key_size, store.key_size * sizeof(float));
+    prefetch_bytes(value + store.value_size, store.value_size * sizeof(float));
 }
 
 // An item is one head of PAGE_TOKENS rows, whose keys share cache lines.

@@ -98,3 +98,8 @@ INLINE void prefetch(const void *address) {
 INLINE const uint8_t *beyond(const void *address, intptr_t distance) {
     return (const uint8_t *)((uintptr_t)address + distance); // NOLINT(performance-no-int-to-ptr)
 }
+
+INLINE void prefetch_bytes(const void *start, size_t count) {
+    for (size_t offset = 0; offset < count; offset += ALIGNMENT)
+        prefetch(beyond(start, (intptr_t)offset));
+}
