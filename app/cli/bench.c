@@ -89,8 +89,10 @@ static Rates find_limits(json_object *facts, json_object *machine, Workload work
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         if (number_at(token, kinds[i]) > 0)
             multiplying += number_at(token, kinds[i]) / number_at(machine, kinds[i]);
-    double bytes =
-        number_at(token, "read_bytes") / work.parallel + work.prompt * number_at(facts, "cache_bytes_per_token");
+    double bytes = number_at(token, "read_bytes") / work.parallel +
+                   work.prompt * number_at(facts, "cache_bytes_per_token") +
+                   fmin(work.prompt, number_at(facts, "window")) * number_at(facts, "window_bytes_per_token") +
+                   number_at(facts, "state_bytes");
     return (Rates){1 / multiplying, 1 / fmax(multiplying, bytes / number_at(machine, "read_bytes"))};
 }
 

@@ -36,6 +36,12 @@ static void print_facts(json_object *facts) {
     print_types(member(facts, "tensor_types"));
     printf("Memory        %s of weights\n", size_at(facts, "weight_bytes").text);
     printf("              %s of cache for each token in use\n", size_at(facts, "cache_bytes_per_token").text);
+    if (number_at(facts, "window") > 0)
+        printf("              %s more for each of the last %.0f tokens\n",
+               size_at(facts, "window_bytes_per_token").text, number_at(facts, "window"));
+    if (number_at(facts, "state_bytes") > 0)
+        printf("              %s of recurrent state for each session and each checkpoint\n",
+               size_at(facts, "state_bytes").text);
     printf("              %s in all at %.0f tokens\n", size_at(facts, "full_context_bytes").text,
            number_at(facts, "context"));
     print_sampling(member(facts, "sampling"));

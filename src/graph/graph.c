@@ -2,6 +2,8 @@
 
 #include "graph/ops.h"
 
+enum { MAX_STATE_SIZE = 1 << 28 };
+
 static bool check_inputs(const Graph *graph, Node *node, Error *error) {
     const OpRule *rule = op_rule(node->op);
     node->rows = ROWS_ONE;
@@ -28,12 +30,18 @@ static bool check_node(const Graph *graph, Node *node, Error *error) {
     const OpRule *rule = op_rule(node->op);
     if (!check_inputs(graph, node, error) || (rule->shape && !rule->shape(graph, node, error)))
         return false;
+    if (node->state_size > MAX_STATE_SIZE)
+        return fail(error, "a state of %zu values is more than the limit of %d", node->state_size, MAX_STATE_SIZE);
+    if (rule->writes_cache && node->rows != ROWS_TOKENS)
+        return fail(error, "needs a row for every token");
     return (node->width > 0 && node->width <= MAX_WIDTH) || fail(error, "the width is outside 1 to %d", MAX_WIDTH);
 }
 
 Value graph_add(Graph *graph, Node node, Error *error) {
     if (failed(error))
         return NO_VALUE;
+    node.state_offset = graph->state_size;
+    node.state_size = 0;
     if (!check_node(graph, &node, error)) {
         error_add_scope(error, "%s", op_rule(node.op)->name);
         return NO_VALUE;
@@ -43,6 +51,7 @@ Value graph_add(Graph *graph, Node node, Error *error) {
         return NO_VALUE;
     }
     graph->store_count += node.op == OP_STORE;
+    graph->state_size += state_stride(node.state_size);
     return graph_size(graph);
 }
 

@@ -8,7 +8,7 @@
 
 // A node's place in its graph, counted from 1.
 typedef int Value;
-enum { NO_VALUE = 0, MAX_INPUTS = 3, MAX_WIDTH = 1 << 24 };
+enum { NO_VALUE = 0, MAX_INPUTS = 8, MAX_WIDTH = 1 << 24 };
 
 typedef enum {
     ROWS_ONE,    // A constant, repeated for every row that it meets.
@@ -25,6 +25,7 @@ typedef enum {
     OP_ANGLES,   // ()                 for each rotated column of a head, its cosine; then for each, its signed sine
     OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
     OP_ATTEND,   // (queries, store, sinks?)  a sink is a score for each head, with no value
+    OP_CONVOLVE, // (x)                each column with its own past
     OP_ADD,      // (a, b)
     OP_MULTIPLY, // (a, b)
     OP_SCALE,    // (x)                x × `factor`
@@ -95,6 +96,13 @@ typedef struct {
     float cap;   // If not 0, a score then becomes cap × tanh(score / cap).
 } Attend;
 
+// Its state is the last inputs, oldest first: [length − 1][state_stride(width)].
+typedef struct {
+    const Weight *taps; // [width][length]; the last tap meets the token itself.
+    const Weight *bias; // May be NULL.
+    Activation activation;
+} Convolve;
+
 typedef struct {
     int first, count;
 } Slice;
@@ -110,6 +118,7 @@ typedef struct {
         Rope rope; // Also for OP_ANGLES.
         Store store;
         Attend attend;
+        Convolve convolve;
         float factor;
         Activation activation;
         Slice slice;
@@ -118,18 +127,25 @@ typedef struct {
     // graph_add works these out.
     Rows rows;
     int width;
+    size_t state_offset, state_size; // In floats, within a sequence's recurrent state.
 } Node;
 
 // A zeroed Graph is empty. What its nodes point to must outlive it and every graph made from it.
 typedef struct {
     Buffer nodes;
     int store_count;
-    Value output; // Has ROWS_WANTED.
+    size_t state_size; // In floats.
+    Value output;      // Has ROWS_WANTED.
 } Graph;
 
 // Checks the node against its op's rule and appends it. After any failure it does nothing and returns NO_VALUE.
 Value graph_add(Graph *graph, Node node, Error *error);
 void graph_free(Graph *graph);
+
+// States start on whole vectors of any backend and are padded to them, as are the rows of many.
+static inline size_t state_stride(size_t floats) {
+    return (floats + 15) / 16 * 16;
+}
 
 static inline int graph_size(const Graph *graph) {
     return (int)BUFFER_COUNT(&graph->nodes, Node);

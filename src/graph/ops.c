@@ -121,6 +121,14 @@ static bool attend_shape(const Graph *graph, Node *node, Error *error) {
     return true;
 }
 
+static bool convolve_shape(const Graph *graph, Node *node, Error *error) {
+    (void)graph;
+    const Weight *taps = node->convolve.taps, *bias = node->convolve.bias;
+    node->state_size = (taps->columns - 1) * state_stride(node->width);
+    return expect_width(taps->name, taps->rows, node->width, error) && expect_readable(taps, error) &&
+           (!bias || (expect_vector(bias, error) && expect_width(bias->name, bias->columns, node->width, error)));
+}
+
 static bool binary_shape(const Graph *graph, Node *node, Error *error) {
     return expect_width("the second operand", input_width(graph, node, 1), node->width, error);
 }
@@ -157,6 +165,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_ANGLES] = {"angles", 0, 0, sizeof(Rope), false, angles_shape},
     [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
     [OP_ATTEND] = {"attend", 2, 3, sizeof(Attend), false, attend_shape},
+    [OP_CONVOLVE] = {"convolve", 1, 1, sizeof(Convolve), true, convolve_shape},
     [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
     [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
     [OP_SCALE] = {"scale", 1, 1, sizeof(float), false, NULL},

@@ -16,6 +16,7 @@ void step_begin(Step *step, const CacheLayout *cache, const atomic_bool *cancel)
 void step_add(Step *step, Span span) {
     Span *own = &step->spans[step->span_count++];
     *own = span;
+    own->first_row = step->row_counts[ROWS_TOKENS];
     for (int i = 0; i < span.count; i++) {
         Place place = {own, span.position + i, step->row_counts[ROWS_TOKENS]++};
         step->places[ROWS_TOKENS][place.token_row] = place;

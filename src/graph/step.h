@@ -10,10 +10,13 @@ enum { MAX_STEP_TOKENS = 512 };
 typedef struct {
     const int32_t *tokens;
     int position, count;
-    int wanted;            // Of its last tokens.
-    float *output;         // [wanted][the graph's output width]
-    uint8_t *const *pages; // The sequence's, from position 0. Those that the span writes are its own.
-    bool bidirectional;    // Each token also sees the span's later ones.
+    int wanted;         // Of its last tokens.
+    float *output;      // [wanted][the graph's output width]
+    const Page *pages;  // The sequence's, from position 0. Those that the span writes are its own.
+    bool bidirectional; // Each token also sees the span's later ones.
+    const float *state; // The recurrent state before the span: zeros at position 0.
+    float *next_state;  // After it. All of it is to be written, and it may be the same memory.
+    int first_row;      // Among ROWS_TOKENS; step_add sets it.
 } Span;
 
 // Whose token a row belongs to.
@@ -42,6 +45,14 @@ void step_add(Step *step, Span span);
 // False, with an error, once the step is cancelled.
 bool step_continues(const Step *step, Error *error);
 
+static inline const float *span_state(const Span *span, const Node *node) {
+    return span->state + node->state_offset;
+}
+
+static inline float *span_next_state(const Span *span, const Node *node) {
+    return span->next_state + node->state_offset;
+}
+
 static inline int32_t place_token(Place place) {
     return place.span->tokens[place.position - place.span->position];
 }
@@ -51,8 +62,8 @@ static inline int place_visible_end(Place place) {
     return place.span->bidirectional ? place.span->position + place.span->count : place.position + 1;
 }
 
-static inline uint8_t *place_page(Place place, int position) {
-    return place.span->pages[position / PAGE_TOKENS];
+static inline const Page *place_page(Place place, int position) {
+    return &place.span->pages[position / PAGE_TOKENS];
 }
 
 // Where the output of a wanted row goes.

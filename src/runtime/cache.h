@@ -1,34 +1,55 @@
-// The cache's pages, counted by reference, and each sequence's table of them. The caller holds the engine's lock.
+// The cache: pages and recurrent states, shared by reference, and what each sequence holds of them.
+// The caller holds the engine's lock.
 #pragma once
 
 #include "base/buffer.h"
-#include "graph/store.h"
+#include "graph/step.h"
+#include "runtime/engine.h"
+#include "runtime/stock.h"
 
-enum { MAX_SPARE_PAGES = 8 };
+enum { MAX_CHECKPOINTS = 8 };
 
 typedef struct {
     CacheLayout layout;
-    uint8_t *spare[MAX_SPARE_PAGES]; // Kept, since fresh memory costs a fault for each of the system's pages.
-    int spare_count;
+    Stock parts[RETENTION_COUNT], states;
+    float *first_state; // Zeros.
+    int checkpoint_limit;
 } Cache;
 
-// A zeroed table is empty.
+// A position from which a sequence can resume. It holds the state there, and keeps the window before it from being
+// dropped.
 typedef struct {
-    Buffer pages;
-} PageTable;
+    int position;
+    float *state; // NULL at position 0, and for a graph that has none.
+    bool asked;   // A checkpoint that the caller chose.
+} Moment;
+
+// A zeroed History is empty.
+typedef struct {
+    Buffer pages; // From position 0. The windows' parts are NULL where no moment needs them.
+    Moment committed, latest;
+    Moment checkpoints[MAX_CHECKPOINTS + 1]; // By position.
+    int checkpoint_count;
+    float *reading; // The state that the latest span starts from, where it writes another.
+} History;
 
 bool cache_open(Cache *cache, const Graph *graph, Error *error);
 void cache_close(Cache *cache);
+size_t cache_bytes(const Cache *cache);
 
-// Makes positions [first, end) writable, by adding pages and by copying one that another table shares.
-bool cache_reserve(Cache *cache, PageTable *table, int first, int end, Error *error);
+// Gives its pages and states to a span that starts at the latest moment, and moves that to the span's end.
+// The history's previous span must have run.
+bool cache_extend(Cache *cache, History *history, Span *span, Error *error);
 
-// Gives the empty table `copy` the first `length` positions of `table`.
-bool cache_share(Cache *cache, const PageTable *table, int length, PageTable *copy, Error *error);
+// Lets the next spans overwrite the committed state.
+void cache_release_committed(Cache *cache, History *history);
 
-// Lets go of the pages past the first `length` positions.
-void cache_truncate(Cache *cache, PageTable *table, int length);
+// Commits the latest position, at or before `position`, from which every store can resume, drops what follows, and
+// returns it.
+int cache_settle(Cache *cache, History *history, int position);
 
-static inline uint8_t **page_table_pages(const PageTable *table) {
-    return BUFFER_ITEMS(&table->pages, uint8_t *);
-}
+// Makes the committed moment a checkpoint. Nothing may be pending.
+void cache_checkpoint(Cache *cache, History *history);
+
+// Gives the empty history `copy` what `history` has committed.
+bool cache_share(Cache *cache, const History *history, History *copy, Error *error);

@@ -62,12 +62,15 @@ bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error) 
     return measured;
 }
 
-size_t cache_bytes_per_token(const Graph *graph) {
-    size_t bytes = 0;
-    for (Value value = 1; value <= graph_size(graph); value++)
-        if (graph_node(graph, value)->op == OP_STORE)
-            bytes += store_page_bytes(&graph_node(graph, value)->store) / PAGE_TOKENS;
+size_t engine_cache_bytes(Engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    size_t bytes = cache_bytes(&engine->cache);
+    pthread_mutex_unlock(&engine->lock);
     return bytes;
+}
+
+bool engine_needs_checkpoints(const Engine *engine) {
+    return engine->cache.checkpoint_limit > 0;
 }
 
 static bool admit(const Engine *engine, const Feed *feed, Error *error) {
@@ -125,11 +128,12 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
     for (const Feed *feed = feeds; feed < feeds + count; feed++) {
         for (int done = 0; done < feed->count;) {
             Span span = next_span(engine, feed, done, size);
-            PageTable *table = &feed->sequence->table;
+            History *history = &feed->sequence->history;
             if (span.count > 0) {
-                if (!cache_reserve(&engine->cache, table, span.position, span.position + span.count, error))
+                if (feed->commits)
+                    cache_release_committed(&engine->cache, history);
+                if (!cache_extend(&engine->cache, history, &span, error))
                     return false;
-                span.pages = page_table_pages(table);
                 step_add(&engine->step, span);
                 done += span.count;
             }
@@ -156,6 +160,8 @@ bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool
         sequence->in_step = false;
         if (!done)
             sequence_truncate(sequence, sequence->length);
+        else if (feeds[i].commits)
+            sequence_truncate(sequence, sequence->length + feeds[i].count);
     }
     pthread_mutex_unlock(&engine->lock);
     return done;

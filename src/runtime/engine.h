@@ -26,8 +26,22 @@ int engine_thread_count(const Engine *engine);
 // Takes a second or two, on the engine's threads.
 bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error);
 
-// What one more token of a sequence adds to the cache.
-size_t cache_bytes_per_token(const Graph *graph);
+// What one sequence holds of the cache, in bytes.
+typedef struct {
+    size_t per_token;        // For every token.
+    size_t window_per_token; // For each of the last `window` tokens.
+    int window;
+    size_t state;
+    size_t most; // Between steps, with a full context and every checkpoint.
+} CacheSizes;
+
+CacheSizes cache_sizes(const Graph *graph, int context);
+
+// What all of its sequences hold now. Whatever they share counts once.
+size_t engine_cache_bytes(Engine *engine);
+
+// Whether a sequence can resume only from checkpoints: the graph has recurrent state or windows.
+bool engine_needs_checkpoints(const Engine *engine);
 
 // Sequences are closed before their engine.
 Sequence *sequence_open(Engine *engine, Error *error);
@@ -44,6 +58,9 @@ typedef struct {
     int count;
     int wanted;    // Logits are given for this many of the last tokens.
     float *logits; // [wanted][vocabulary]
+    // Commits the tokens with the step, which spares a copy of recurrent state. If the step then fails, the sequence
+    // may fall back to a checkpoint.
+    bool commits;
 } Feed;
 
 // Runs each feed's tokens, however many, after its sequence's committed ones, and leaves them pending. It refuses ids
@@ -51,8 +68,13 @@ typedef struct {
 // (which may be NULL) is set. After a failure nothing is pending.
 bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error);
 
-// Keeps the first `count` pending tokens and drops the others.
+// Keeps the first `count` pending tokens and drops the others. Where the cache has moved past that position, it
+// computes them again.
 bool sequence_commit(Sequence *sequence, int count, Error *error);
+
+// Drops pending tokens, and makes the sequence's length a position to which it can rewind. A sequence also takes
+// checkpoints by itself. It keeps a few: the last two that were asked for, and others that lie further apart with age.
+void sequence_checkpoint(Sequence *sequence);
 
 // Drops everything after the latest position, at or before `position`, from which the cache can resume, and returns it.
 int sequence_rewind(Sequence *sequence, int position);

@@ -20,10 +20,10 @@ struct Sequence {
     Engine *engine;
     Buffer tokens; // The committed ones, then the pending ones.
     int length;    // Of the committed ones.
-    PageTable table;
+    History history;
     bool in_step;
 };
 
 // These need the engine's lock.
 bool sequence_add_pending(Sequence *sequence, const int32_t *tokens, int count, Error *error);
-void sequence_truncate(Sequence *sequence, int length);
+void sequence_truncate(Sequence *sequence, int length); // Or further, to where the cache can resume.

@@ -26,7 +26,7 @@ Sequence *sequence_fork(Sequence *sequence, Error *error) {
     pthread_mutex_lock(&engine->lock);
     fork->length = sequence->length;
     bool copied = append_tokens(fork, sequence_tokens(sequence), fork->length, error) &&
-                  cache_share(&engine->cache, &sequence->table, fork->length, &fork->table, error);
+                  cache_share(&engine->cache, &sequence->history, &fork->history, error);
     pthread_mutex_unlock(&engine->lock);
     if (copied)
         return fork;
@@ -38,7 +38,7 @@ void sequence_close(Sequence *sequence) {
     if (!sequence)
         return;
     sequence_rewind(sequence, 0);
-    buffer_free(&sequence->table.pages);
+    buffer_free(&sequence->history.pages);
     buffer_free(&sequence->tokens);
     free(sequence);
 }
@@ -57,19 +57,36 @@ bool sequence_add_pending(Sequence *sequence, const int32_t *tokens, int count, 
 }
 
 void sequence_truncate(Sequence *sequence, int length) {
-    sequence->length = length;
-    buffer_truncate(&sequence->tokens, length * sizeof(int32_t));
-    cache_truncate(&sequence->engine->cache, &sequence->table, length);
+    sequence->length = cache_settle(&sequence->engine->cache, &sequence->history, length);
+    buffer_truncate(&sequence->tokens, sequence->length * sizeof(int32_t));
 }
 
 bool sequence_commit(Sequence *sequence, int count, Error *error) {
     int pending = (int)BUFFER_COUNT(&sequence->tokens, int32_t) - sequence->length;
     if (count < 0 || count > pending)
         return fail(error, "cannot commit %d tokens: %d are pending", count, pending);
+    // Truncating may forget some of them.
+    int32_t *tokens = malloc((count + 1) * sizeof *tokens);
+    if (!tokens)
+        return fail_memory(error);
+    int start = sequence->length;
+    if (count)
+        memcpy(tokens, sequence_tokens(sequence) + start, count * sizeof *tokens);
     pthread_mutex_lock(&sequence->engine->lock);
-    sequence_truncate(sequence, sequence->length + count);
+    sequence_truncate(sequence, start + count);
     pthread_mutex_unlock(&sequence->engine->lock);
-    return true;
+    int kept = sequence->length - start;
+    Feed feed = {sequence, tokens + kept, .count = count - kept, .commits = true};
+    bool done = kept == count || engine_step(sequence->engine, &feed, 1, NULL, error);
+    free(tokens);
+    return done;
+}
+
+void sequence_checkpoint(Sequence *sequence) {
+    pthread_mutex_lock(&sequence->engine->lock);
+    sequence_truncate(sequence, sequence->length);
+    cache_checkpoint(&sequence->engine->cache, &sequence->history);
+    pthread_mutex_unlock(&sequence->engine->lock);
 }
 
 int sequence_rewind(Sequence *sequence, int position) {

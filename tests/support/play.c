@@ -5,7 +5,8 @@
 enum { MOST_CROWDED = 90, MOST_NEIGHBOUR = 9, PAGE_ALIGNMENT = 64 };
 
 typedef struct {
-    uint8_t **pages;
+    Page *pages;
+    float *states[2];
     int position;
 } Track;
 
@@ -20,16 +21,36 @@ typedef struct {
     Step step;
 } Player;
 
+static void *make_block(Player *player, size_t bytes, bool dirty) {
+    uint8_t *memory = allocate(&player->arena, bytes + PAGE_ALIGNMENT, 1);
+    return memset(memory + -(uintptr_t)memory % PAGE_ALIGNMENT, dirty ? 0xff : 0, bytes);
+}
+
 static Track make_track(Player *player) {
     int count = (int)divide_up(player->prompt.count, PAGE_TOKENS);
-    size_t bytes = player->layout.page_bytes;
     Track track = {.pages = allocate(&player->arena, count, sizeof *track.pages)};
-    for (int i = 0; i < count; i++) {
-        uint8_t *memory = allocate(&player->arena, bytes + PAGE_ALIGNMENT, 1);
-        track.pages[i] = memory + -(uintptr_t)memory % PAGE_ALIGNMENT;
-        memset(track.pages[i], player->manner.dirty_pages ? 0xff : 0, bytes);
-    }
+    for (int i = 0; i < count; i++)
+        for (int rule = 0; rule < RETENTION_COUNT; rule++)
+            track.pages[i].parts[rule] =
+                make_block(player, player->layout.part_bytes[rule], player->manner.dirty_pages);
+    track.states[0] = make_block(player, player->layout.state_bytes, false);
+    track.states[1] = make_block(player, player->layout.state_bytes, player->manner.dirty_pages);
     return track;
+}
+
+// A span that starts at an odd position updates its state in place.
+static void add_span(Player *player, Track *track, Span span) {
+    float *state = track->states[0];
+    if (track->position % 2 == 0) {
+        track->states[0] = track->states[1];
+        track->states[1] = state;
+    }
+    span.position = track->position;
+    span.pages = track->pages;
+    span.state = state;
+    span.next_state = track->states[0];
+    step_add(&player->step, span);
+    track->position += span.count;
 }
 
 static int next_count(Player *player, int step_number) {
@@ -56,8 +77,7 @@ static void add_neighbour(Player *player, Track *track) {
         tokens[i] = (int32_t)random_below(&player->seed, NAN_TOKEN + 1);
     float *output = allocate(&player->arena, (size_t)count * player->outputs.width, sizeof *output);
     int wanted = (int)random_below(&player->seed, count + 1);
-    step_add(&player->step, (Span){tokens, track->position, count, wanted, output, track->pages, false});
-    track->position += count;
+    add_span(player, track, (Span){tokens, .count = count, .wanted = wanted, .output = output});
 }
 
 static void add_own(Player *player, int count) {
@@ -69,9 +89,8 @@ static void add_own(Player *player, int count) {
     for (int row = end_row - wanted; row < end_row; row++)
         player->outputs.given[row] = true;
     float *output = wanted ? output_row(player->outputs, end_row - wanted) : NULL;
-    step_add(&player->step,
-             (Span){prompt.tokens + position, position, count, wanted, output, player->own.pages, false});
-    player->own.position += count;
+    add_span(player, &player->own,
+             (Span){prompt.tokens + position, .count = count, .wanted = wanted, .output = output});
 }
 
 Outputs play(const Graph *graph, Prompt prompt, Manner manner, Arena *arena) {

@@ -33,8 +33,12 @@ static int close_all(void **state) {
 }
 
 static Feed make_feed(Sequence *target, int count, int wanted) {
-    return (Feed){target, random_tokens(&sketch, count), count, wanted,
+    return (Feed){target, random_tokens(&sketch, count), count, .wanted = wanted,
                   allocate(&sketch.arena, (size_t)wanted * engine->output_width, sizeof(float))};
+}
+
+static uint8_t *kept_part(const Sequence *target, int page) {
+    return BUFFER_ITEMS(&target->history.pages, Page)[page].parts[KEEP_ALL];
 }
 
 static void assert_right(Feed feed) {
@@ -101,10 +105,10 @@ TEST(a_fork_copies_only_the_page_that_it_writes) {
     Sequence *fork = sequence_fork(sequence, &error);
     assert_int_equal(sequence_length(fork), PAGE_TOKENS + 6);
     assert_true(sequence_commit(sequence, 4, &error));
-    assert_ptr_equal(page_table_pages(&fork->table)[1], page_table_pages(&sequence->table)[1]);
+    assert_ptr_equal(kept_part(fork, 1), kept_part(sequence, 1));
     extend(fork, 7);
-    assert_ptr_equal(page_table_pages(&fork->table)[0], page_table_pages(&sequence->table)[0]);
-    assert_ptr_not_equal(page_table_pages(&fork->table)[1], page_table_pages(&sequence->table)[1]);
+    assert_ptr_equal(kept_part(fork, 0), kept_part(sequence, 0));
+    assert_ptr_not_equal(kept_part(fork, 1), kept_part(sequence, 1));
     extend(sequence, 2);
     sequence_rewind(sequence, 10);
     extend(sequence, 80);
@@ -180,11 +184,12 @@ TEST(bad_feeds_are_refused) {
     assert_refused(&good, 0, NULL, "at least one span");
     assert_refused((Feed[]){good, good}, 2, NULL, "distinct");
     assert_refused(&long_feed, 1, NULL, "1201 tokens do not fit in the context of 1200");
-    assert_refused(&(Feed){sequence, good.tokens, 0, 0, NULL}, 1, NULL, "0 of 0 tokens");
-    assert_refused(&(Feed){sequence, good.tokens, 2, 3, good.logits}, 1, NULL, "3 of 2 tokens");
-    assert_refused(&(Feed){sequence, (int32_t[]){1, -1}, 2, 1, good.logits}, 1, NULL, "token -1 is outside");
-    assert_refused(&(Feed){sequence, (int32_t[]){NAN_TOKEN + 1}, 1, 1, good.logits}, 1, NULL, "outside the vocabulary");
-    assert_refused(&(Feed){sequence, (int32_t[]){1, NAN_TOKEN, 2}, 3, 1, good.logits}, 1, NULL, "not finite");
+    assert_refused(&(Feed){sequence, good.tokens, .count = 0}, 1, NULL, "0 of 0 tokens");
+    assert_refused(&(Feed){sequence, good.tokens, 2, 3, .logits = good.logits}, 1, NULL, "3 of 2 tokens");
+    assert_refused(&(Feed){sequence, (int32_t[]){1, -1}, 2, 1, .logits = good.logits}, 1, NULL, "token -1 is outside");
+    assert_refused(&(Feed){sequence, (int32_t[]){NAN_TOKEN + 1}, 1, 1, .logits = good.logits}, 1, NULL,
+                   "outside the vocabulary");
+    assert_refused(&(Feed){sequence, (int32_t[]){1, NAN_TOKEN, 2}, 3, 1, .logits = good.logits}, 1, NULL, "not finite");
     Engine *other = engine_open(&sketch.graph, &(EngineOptions){"reference", 0, CONTEXT}, &error);
     Feed foreign = make_feed(sequence_open(other, &error), 1, 1);
     assert_refused((Feed[]){good, foreign}, 2, NULL, "of one model");

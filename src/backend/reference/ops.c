@@ -3,17 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "backend/reference/recurrent.h"
 #include "graph/scalar.h"
 #include "tensor/half.h"
-
-// One row of one node.
-typedef struct {
-    const Evaluation *evaluation;
-    const Node *node;
-    Place place;
-    const float *in[MAX_INPUTS];
-    float *out;
-} Row;
 
 static const Node *input_node(const Row *row, int index) {
     return graph_input(row->evaluation->graph, row->node, index);
@@ -31,6 +23,14 @@ static Row row_of(const Evaluation *evaluation, Value value, int index) {
         row.in[i] = evaluation->values[node->inputs[i]] + input_row * input->width;
     }
     return row;
+}
+
+float *row_state(const Row *row) {
+    const Span *span = row->place.span;
+    float *state = span_next_state(span, row->node);
+    if (row->place.position == span->position)
+        memmove(state, span_state(span, row->node), row->node->state_size * sizeof(float));
+    return state;
 }
 
 static double dot(const float *a, const float *b, int count) {
@@ -182,6 +182,8 @@ static bool evaluate_row(const Row *row) {
         break;
     case OP_ATTEND:
         return attend(row);
+    case OP_CONVOLVE:
+        return reference_convolve(row);
     case OP_SLICE:
     case OP_WANTED:
     case OP_QUANTISE:

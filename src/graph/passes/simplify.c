@@ -19,6 +19,9 @@ static Value visit(Rewrite *rewrite, Value value) {
     Node node = rewrite_node(rewrite, value);
     if (is_identity(rewrite->to, &node))
         return node.inputs[0];
+    // The cache's layout comes from the graph before the passes.
+    if (op_rule(node.op)->writes_cache)
+        return rewrite_add(rewrite, node);
     Value last_input = NO_VALUE;
     for (int i = 0; i < MAX_INPUTS; i++)
         last_input = (Value)larger(last_input, node.inputs[i]);

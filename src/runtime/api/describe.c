@@ -34,11 +34,14 @@ static void describe_types(const Source *source, Buffer *out) {
 }
 
 static void describe_memory(const inlay_model *model, Buffer *out) {
-    size_t weights = 0, cache = cache_bytes_per_token(&model->recorded.graph);
+    CacheSizes cache = cache_sizes(&model->recorded.graph, model->recorded.context);
+    size_t weights = 0;
     for (size_t i = 0; i < model->source->tensor_count; i++)
         weights += model->source->tensors[i].bytes;
-    buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights, cache,
-                 weights + cache * model->recorded.context);
+    buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights,
+                 cache.per_token, weights + cache.most);
+    buffer_print(out, ",\"window\":%d,\"window_bytes_per_token\":%zu,\"state_bytes\":%zu", cache.window,
+                 cache.window_per_token, cache.state);
 }
 
 // What a token costs at least. Every matrix is read, but a prompt's tokens skip those that only give logits.

@@ -87,7 +87,7 @@ static bool compute(inlay_reply *reply) {
     Sequence *sequence = reply->session->sequence;
     int done = sequence_length(sequence), left = generation_length(&reply->generation) - done;
     Feed feed = {sequence, generation_tokens(&reply->generation) + done, (int)smaller(left, PROMPT_CHUNK),
-                 left <= PROMPT_CHUNK, reply->logits};
+                 left <= PROMPT_CHUNK, .logits = reply->logits};
     return engine_step(reply->session->model->engine, &feed, 1, &reply->cancelled, &reply->error) &&
            sequence_commit(sequence, feed.count, &reply->error) &&
            (!feed.wanted || generation_advance(&reply->generation, reply->logits, &reply->error));

@@ -61,7 +61,8 @@ static bool step(const inlay_span *spans, int count, Error *error) {
         return false;
     Buffer feeds = {0};
     for (int i = 0; i < count && check_span(&spans[i], error); i++) {
-        Feed feed = {spans[i].session->sequence, spans[i].tokens, spans[i].count, spans[i].wanted, spans[i].logits};
+        Feed feed = {spans[i].session->sequence, spans[i].tokens, spans[i].count, spans[i].wanted,
+                     .logits = spans[i].logits};
         if (!buffer_append(&feeds, &feed, sizeof feed))
             fail_memory(error);
     }

@@ -17,6 +17,7 @@ const InstructionSet ISA(set) = {
             [OP_ANGLES] = &ISA(angles),
             [OP_STORE] = &ISA(store),
             [OP_ATTEND] = &ISA(attend),
+            [OP_CONVOLVE] = &ISA(convolve),
             [OP_ADD] = &ISA(elementwise),
             [OP_MULTIPLY] = &ISA(elementwise),
             [OP_SCALE] = &ISA(elementwise),

@@ -12,7 +12,7 @@ typedef struct {
 
 static const uint16_t *page_keys(const Segment *segment, int key) {
     const QueryTile *tile = segment->tile;
-    return store_keys(tile->cache, tile->store, tile->pages[(segment->start + key) / PAGE_TOKENS], tile->head);
+    return store_keys(tile->cache, tile->store, &tile->pages[(segment->start + key) / PAGE_TOKENS], tile->head);
 }
 
 static const uint16_t *page_values(const Segment *segment, int key) {

@@ -23,7 +23,7 @@ typedef struct {
     const CacheLayout *cache;
     const Store *store;
     const Attend *attend;
-    uint8_t *const *pages;
+    const Page *pages;
     int head;
     int count;
     const void *queries[FLOAT_TOKENS];

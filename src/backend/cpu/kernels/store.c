@@ -4,7 +4,7 @@
 static void store_token(const Call *call, int head, int row) {
     const Store store = call->node->store;
     Place place = call->places[row];
-    uint8_t *page = place_page(place, place.position);
+    const Page *page = place_page(place, place.position);
     size_t slot = place.position % PAGE_TOKENS;
     const float *key = (float *)view_row(call->inputs[0], row) + head * store.key_size;
     uint16_t *keys = store_keys(call->step->cache, &store, page, head) + slot;

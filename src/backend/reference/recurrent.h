@@ -1,0 +1,5 @@
+#pragma once
+
+#include "backend/reference/ops.h"
+
+bool reference_convolve(const Row *row);

@@ -1,0 +1,20 @@
+// Blocks of memory of one size, counted by reference. NULL stands for no block, and may be shared and dropped.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MAX_SPARE_BLOCKS = 8 };
+
+typedef struct {
+    size_t block_bytes;
+    int spare_limit;
+    void *spare[MAX_SPARE_BLOCKS]; // Kept, since fresh memory costs a fault for each of the system's pages.
+    int spare_count, used_count;
+} Stock;
+
+void *stock_take(Stock *stock); // NULL if memory runs out. Its contents are unset.
+void *stock_share(Stock *stock, void *block);
+void stock_drop(Stock *stock, void *block);
+bool stock_is_own(Stock *stock, void *block); // Whether it has exactly one reference.
+void stock_free(Stock *stock);
