@@ -1,0 +1,177 @@
+"""Writes a GGUF file with random weights in a real model's shapes, to measure speed with.
+
+    python bench/random_model.py gemma3-1b OUT.gguf [--type Q8_0] [--layers N]
+
+Nothing is quantised: blocks are random codes under a fixed scale, so a gigabyte takes seconds. The file has no
+tokenizer. To add a model, write a function that describes it, under @model.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import gguf
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Type = gguf.GGMLQuantizationType
+Setting = int | float | bool | str | list[int] | list[bool]
+
+
+@dataclass
+class Matrix:
+    shape: tuple[int, ...]  # Outermost first.
+    type: Type
+    deviation: float
+
+
+@dataclass
+class Model:
+    mix: str
+    layer_limit: int | None
+    architecture: str = ""
+    keys: dict[str, Setting] = field(default_factory=dict)  # Without the architecture.
+    tensors: dict[str, Matrix | NDArray[np.float32]] = field(default_factory=dict)
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def begin(self, architecture: str, layers: int, width: int, vocabulary: int, tied: bool = True) -> range:
+        """Adds what lies outside the layers, and gives the layers to describe."""
+        self.architecture = architecture
+        layers = min(layers, self.layer_limit or layers)
+        self.keys |= {"block_count": layers, "embedding_length": width, "vocab_size": vocabulary}
+        self.matrix("token_embd.weight", vocabulary, width, precise=tied)
+        self.norm("output_norm.weight", width)
+        if not tied:
+            self.matrix("output.weight", vocabulary, width, precise=True)
+        return range(layers)
+
+    def is_precise(self, layer: int) -> bool:
+        """Whether Q4_K_M gives the layer's attn_v and ffn_down more bits: both ends do, and every third between."""
+        count = self.keys["block_count"]
+        assert isinstance(count, int)
+        return not count // 8 <= layer < 7 * count // 8 or (layer - count // 8) % 3 == 2
+
+    def matrix(self, name: str, *shape: int, precise: bool = False, gain: float = 1) -> None:
+        """A quantised matrix, or a stack of them, whose outputs are `gain` times as large as its inputs."""
+        columns = shape[-1]
+        if columns % 32:
+            kind = Type.F16
+        elif self.mix == "Q8_0":
+            kind = Type.Q8_0
+        elif columns % 256:
+            kind = Type.Q8_0 if precise else Type.Q5_0
+        else:
+            kind = Type.Q6_K if precise else Type.Q4_K
+        self.tensors[name] = Matrix(shape, kind, gain / math.sqrt(columns))
+
+    def floats(self, name: str, *shape: int, mean: float = 0, deviation: float = 0.1) -> None:
+        self.values(name, self.random.normal(mean, deviation, shape))
+
+    def values(self, name: str, values: ArrayLike) -> None:
+        self.tensors[name] = np.asarray(values, np.float32)
+
+    def norm(self, name: str, width: int) -> None:
+        self.floats(name, width, mean=1)
+
+    def attention(self, layer: int, width: int, heads: int, kv_heads: int, head_size: int) -> None:
+        self.norm(f"blk.{layer}.attn_norm.weight", width)
+        self.matrix(f"blk.{layer}.attn_q.weight", heads * head_size, width)
+        self.matrix(f"blk.{layer}.attn_k.weight", kv_heads * head_size, width)
+        self.matrix(f"blk.{layer}.attn_v.weight", kv_heads * head_size, width, precise=self.is_precise(layer))
+        self.matrix(f"blk.{layer}.attn_output.weight", width, heads * head_size)
+
+    def gated_ffn(self, layer: int, width: int, ffn_width: int) -> None:
+        self.matrix(f"blk.{layer}.ffn_gate.weight", ffn_width, width)
+        self.matrix(f"blk.{layer}.ffn_up.weight", ffn_width, width)
+        self.matrix(f"blk.{layer}.ffn_down.weight", width, ffn_width, precise=self.is_precise(layer))
+
+
+MODELS: dict[str, Callable[[Model], None]] = {}
+
+
+def model(name: str) -> Callable[[Callable[[Model], None]], None]:
+    return lambda describe: MODELS.update({name: describe})
+
+
+@model("gemma3-1b")
+def gemma3(m: Model) -> None:
+    width, ffn_width, heads, kv_heads, head_size = 1152, 6912, 4, 1, 256
+    m.keys |= {
+        "context_length": 32768,
+        "feed_forward_length": ffn_width,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": head_size,
+        "attention.value_length": head_size,
+        "attention.sliding_window": 512,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.freq_base": 1e6,
+    }
+    for i in m.begin("gemma3", layers=26, width=width, vocabulary=262144):
+        m.attention(i, width, heads, kv_heads, head_size)
+        m.gated_ffn(i, width, ffn_width)
+        for name in ("attn_q_norm", "attn_k_norm"):
+            m.norm(f"blk.{i}.{name}.weight", head_size)
+        for name in ("post_attention_norm", "ffn_norm", "post_ffw_norm"):
+            m.norm(f"blk.{i}.{name}.weight", width)
+
+
+# Where a block's f16 factors lie, and their ratios. Q4_K's second is that of its mins, which centre the weights.
+FACTORS = {Type.Q8_0: {0: 1.0}, Type.Q5_0: {0: 1.0}, Type.Q6_K: {208: 1.0}, Type.Q4_K: {0: 1.0, 2: 7.5}}
+
+
+def random_blocks(random: np.random.Generator, kind: Type, count: int, scale: float) -> NDArray[np.uint8]:
+    size = gguf.GGML_QUANT_SIZES[kind][1]
+    words = random.bit_generator.random_raw(-(-count * size // 8))
+    blocks = words.view(np.uint8)[: count * size].reshape(count, size)
+    for offset, ratio in FACTORS[kind].items():
+        blocks.view(np.float16)[:, offset // 2] = scale * ratio
+    return blocks
+
+
+def random_matrix(random: np.random.Generator, matrix: Matrix) -> NDArray[np.uint8]:
+    count = math.prod(matrix.shape)
+    if matrix.type == Type.F16:
+        return random.normal(0, matrix.deviation, count).astype(np.float16).view(np.uint8)
+    unscaled = gguf.dequantize(random_blocks(random, matrix.type, 64, 1), matrix.type)
+    scale = matrix.deviation / float(unscaled.std())
+    return random_blocks(random, matrix.type, count // gguf.GGML_QUANT_SIZES[matrix.type][0], scale)
+
+
+def write(m: Model, path: Path) -> None:
+    """Holds one matrix in memory at a time."""
+    writer = gguf.GGUFWriter(path, m.architecture)
+    writer.add_tokenizer_model("none")
+    for key, value in m.keys.items():
+        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        writer.add_key_value(f"{m.architecture}.{key}", value, kind)
+    for name, tensor in m.tensors.items():
+        if isinstance(tensor, Matrix):
+            shape = gguf.quant_shape_to_byte_shape(tensor.shape, tensor.type)
+            writer.add_tensor_info(name, shape, np.dtype(np.uint8), math.prod(shape), tensor.type)
+        else:
+            writer.add_tensor_info(name, tensor.shape, tensor.dtype, tensor.nbytes)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for tensor in m.tensors.values():
+        writer.write_tensor_data(random_matrix(m.random, tensor) if isinstance(tensor, Matrix) else tensor)
+    writer.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--type", choices=["Q4_K_M", "Q8_0"], default="Q4_K_M")
+    parser.add_argument("--layers", type=int, help="keep only this many, for a quick profile")
+    arguments = parser.parse_args()
+    described = Model(arguments.type, arguments.layers)
+    MODELS[arguments.model](described)
+    write(described, arguments.out)
+
+
+if __name__ == "__main__":
+    main()
