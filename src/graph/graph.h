@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "graph/ops/encoder.h"
 #include "graph/weight.h"
 
 // A node's place in its graph, counted from 1.
@@ -18,7 +19,7 @@ typedef enum {
 
 typedef enum {
     OP_CONSTANT, // ()                 `weight`, a vector
-    OP_LOOKUP,   // ()                 the row of `lookup.table` for each token or position
+    OP_LOOKUP,   // ()                 the row of `lookup.table` for each token, position or token type
     OP_MATMUL,   // (x, residual?)     x · weightᵀ + bias
     OP_NORM,     // (x, gain?, bias?)  gain and bias are constants, `norm.span` wide or as wide as x
     OP_ROPE,     // (x, angles?)       rotates each head by its token's position; a pass adds the angles
@@ -33,8 +34,17 @@ typedef enum {
     OP_SLICE,    // (x)                some of its columns
     OP_WANTED,   // (x)                the rows that were asked for
     OP_QUANTISE, // (x)                the same value, in the form that quantised weights multiply; added by a pass
+    // For encoders.
+    OP_INPUT,       // (otherwise?)    the span's rows of `input_width` floats; or, where it gives none, `otherwise`
+    OP_ATTEND_SPAN, // (queries, keys, values)  each token sees its whole span and nothing else, with no cache
+    OP_POOL,        // (x)             for each wanted row, the `pooling` of its span's rows
     OP_COUNT,
 } Op;
+
+// Whether a row depends on its span's other rows. A graph with such an op runs only on whole spans.
+static inline bool op_reads_span(Op op) {
+    return op == OP_ATTEND_SPAN || op == OP_POOL;
+}
 
 typedef enum {
     ACTIVATION_NONE,
@@ -51,7 +61,7 @@ typedef enum {
 
 typedef struct {
     const Weight *table;
-    bool by_position;
+    bool by_position, by_type;
 } Lookup;
 
 typedef struct {
@@ -122,6 +132,9 @@ typedef struct {
         float factor;
         Activation activation;
         Slice slice;
+        int input_width;
+        AttendSpan attend_span;
+        Pooling pooling;
     };
     bool quantised; // The result is kept only as OP_QUANTISE would give it; set by a pass.
     // graph_add works these out.

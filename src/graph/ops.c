@@ -156,6 +156,27 @@ static bool quantise_shape(const Graph *graph, Node *node, Error *error) {
     return expect_parts("the group length", node->width, QUANTISED_GROUP, error);
 }
 
+static bool input_shape(const Graph *graph, Node *node, Error *error) {
+    if (node->rows == ROWS_WANTED)
+        return fail(error, "needs a row for every token");
+    node->rows = ROWS_TOKENS;
+    node->width = node->input_width;
+    return !node->inputs[0] || expect_width("what it replaces", input_width(graph, node, 0), node->width, error);
+}
+
+static bool attend_span_shape(const Graph *graph, Node *node, Error *error) {
+    const AttendSpan *attend = &node->attend_span;
+    for (int i = 0; i < 3; i++)
+        if (graph_input(graph, node, i)->rows != ROWS_TOKENS)
+            return fail(error, "needs a row for every token");
+    if (!expect_parts("the head count", node->width, attend->head_count, error) ||
+        !expect_parts("the key head count", attend->head_count, attend->kv_head_count, error))
+        return false;
+    int width = node->width / attend->head_count * attend->kv_head_count;
+    return expect_width("a row of keys", input_width(graph, node, 1), width, error) &&
+           expect_width("a row of values", input_width(graph, node, 2), width, error);
+}
+
 static const OpRule rules[OP_COUNT] = {
     [OP_CONSTANT] = {"constant", 0, 0, sizeof(const Weight *), false, constant_shape},
     [OP_LOOKUP] = {"lookup", 0, 0, sizeof(Lookup), false, lookup_shape},
@@ -173,6 +194,9 @@ static const OpRule rules[OP_COUNT] = {
     [OP_SLICE] = {"slice", 1, 1, sizeof(Slice), false, slice_shape},
     [OP_WANTED] = {"wanted", 1, 1, 0, false, wanted_shape},
     [OP_QUANTISE] = {"quantise", 1, 1, 0, false, quantise_shape},
+    [OP_INPUT] = {"input", 0, 1, sizeof(int), false, input_shape},
+    [OP_ATTEND_SPAN] = {"attend_span", 3, 3, sizeof(AttendSpan), false, attend_span_shape},
+    [OP_POOL] = {"pool", 1, 1, sizeof(Pooling), false, wanted_shape},
 };
 
 const OpRule *op_rule(Op op) {

@@ -1,9 +1,32 @@
 #include "graph/step.h"
 
+#include <stdlib.h>
+
 enum { MAX_OUTPUT_FLOATS = 1 << 24 };
 
 int step_wanted_limit(const Graph *graph) {
     return (int)smaller(MAX_STEP_TOKENS, MAX_OUTPUT_FLOATS / graph_node(graph, graph->output)->width);
+}
+
+bool step_reserve(Step *step, int tokens, Error *error) {
+    int capacity = (int)larger(tokens, MAX_STEP_TOKENS);
+    if (capacity <= step->capacity)
+        return true;
+    Place *places = calloc(1 + 2 * (size_t)capacity, sizeof *places);
+    if (!places)
+        return fail_memory(error);
+    step_free(step);
+    step->places[ROWS_ONE] = places;
+    step->places[ROWS_TOKENS] = places + 1;
+    step->places[ROWS_WANTED] = places + 1 + capacity;
+    step->capacity = capacity;
+    return true;
+}
+
+void step_free(Step *step) {
+    free(step->places[ROWS_ONE]);
+    step->places[ROWS_ONE] = NULL;
+    step->capacity = 0;
 }
 
 void step_begin(Step *step, const CacheLayout *cache, const atomic_bool *cancel) {

@@ -1,17 +1,30 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "graph/ops.h"
 #include "runtime/engine_state.h"
 #include "tensor/half.h"
 
-// The graph's tables bound both ids and positions.
+static void note_needs(Engine *engine, const Node *node) {
+    engine->needs_sequence |= op_rule(node->op)->writes_cache;
+    engine->reads_spans |= op_reads_span(node->op);
+    if (node->op == OP_INPUT) {
+        engine->input_width = node->width;
+        engine->needs_inputs |= !node->inputs[0];
+    }
+}
+
+// The graph's tables bound ids, types and positions.
 static void find_limits(Engine *engine, const Graph *graph) {
-    engine->token_limit = INT_MAX;
+    engine->token_limit = engine->type_limit = INT_MAX;
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
+        note_needs(engine, node);
         if (node->op != OP_LOOKUP)
             continue;
-        int *limit = node->lookup.by_position ? &engine->context : &engine->token_limit;
+        int *limit = node->lookup.by_position ? &engine->context
+                     : node->lookup.by_type   ? &engine->type_limit
+                                              : &engine->token_limit;
         *limit = (int)smaller(*limit, node->lookup.table->rows);
     }
     engine->output_width = graph_node(graph, graph->output)->width;
@@ -41,6 +54,7 @@ void engine_close(Engine *engine) {
     if (engine->backend)
         engine->backend->close(engine->backend);
     cache_close(&engine->cache);
+    step_free(&engine->step);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }
@@ -73,18 +87,46 @@ bool engine_needs_checkpoints(const Engine *engine) {
     return engine->cache.checkpoint_limit > 0;
 }
 
-static bool admit(const Engine *engine, const Feed *feed, Error *error) {
+static int feed_position(const Feed *feed) {
+    return feed->sequence ? feed->sequence->length : 0;
+}
+
+static bool is_whole(const Engine *engine, const Feed *feed) {
+    return engine->reads_spans || feed->bidirectional;
+}
+
+static bool check_rows(const Engine *engine, const Feed *feed, Error *error) {
+    if (feed->inputs ? !engine->input_width : engine->needs_inputs)
+        return fail(error, "the model %s rows of floats", feed->inputs ? "does not take" : "needs");
+    if (!feed->tokens && (feed->sequence || engine->token_limit != INT_MAX))
+        return fail(error, "the model needs tokens");
+    if (feed->bidirectional && engine->cache.layout.state_bytes)
+        return fail(error, "the tokens of a recurrent model cannot see later ones");
+    if (feed->padding < 0 || feed->padding >= feed->count)
+        return fail(error, "%d of %d tokens cannot be padding", feed->padding, feed->count);
+    for (int i = 0; feed->tokens && i < feed->count; i++)
+        if (feed->tokens[i] < 0 || feed->tokens[i] >= engine->token_limit)
+            return fail(error, "token %d is outside the vocabulary of %d", feed->tokens[i], engine->token_limit);
+    for (int i = 0; feed->types && i < feed->count; i++)
+        if (feed->types[i] < 0 || feed->types[i] >= engine->type_limit)
+            return fail(error, "token type %d is outside the model's %d", feed->types[i], engine->type_limit);
+    return true;
+}
+
+static bool admit(Engine *engine, const Feed *feed, Error *error) {
     Sequence *sequence = feed->sequence;
-    if (sequence->engine != engine || sequence->in_step)
+    if (sequence ? sequence->engine != engine || sequence->in_step : engine->needs_sequence)
         return fail(error, "a step's sequences must be distinct, and of one model");
     if (feed->count < 1 || feed->wanted < 0 || feed->wanted > feed->count)
         return fail(error, "cannot give logits for %d of %d tokens", feed->wanted, feed->count);
-    if (feed->count > engine->context - sequence->length)
-        return fail(error, "%lld tokens do not fit in the context of %d", (long long)sequence->length + feed->count,
+    if (feed->count > engine->context - feed_position(feed))
+        return fail(error, "%lld tokens do not fit in the context of %d", (long long)feed_position(feed) + feed->count,
                     engine->context);
-    for (int i = 0; i < feed->count; i++)
-        if (feed->tokens[i] < 0 || feed->tokens[i] >= engine->token_limit)
-            return fail(error, "token %d is outside the vocabulary of %d", feed->tokens[i], engine->token_limit);
+    if (!check_rows(engine, feed, error) ||
+        !step_reserve(&engine->step, is_whole(engine, feed) ? feed->count : 0, error))
+        return false;
+    if (!sequence)
+        return true;
     sequence->in_step = true;
     return sequence_add_pending(sequence, feed->tokens, feed->count, error);
 }
@@ -108,15 +150,36 @@ static bool run_step(Engine *engine, Error *error) {
 }
 
 // As much of the feed, from token `done` on, as a step of `size` tokens still has room for.
-static Span next_span(const Engine *engine, const Feed *feed, int done, int size) {
+static int next_count(const Engine *engine, const Feed *feed, int done, int size) {
     const int *rows = engine->step.row_counts;
-    int unwanted = (int)larger(0, feed->count - feed->wanted - done);
-    int count = (int)smaller(feed->count - done, size - rows[ROWS_TOKENS]);
-    count = (int)smaller(count, (int64_t)unwanted + engine->wanted_limit - rows[ROWS_WANTED]);
-    Span span = {feed->tokens + done, feed->sequence->length + done, count, .wanted = (int)larger(0, count - unwanted)};
+    int64_t unwanted = larger(0, feed->count - feed->wanted - done);
+    int64_t room = (is_whole(engine, feed) ? MAX_STEP_TOKENS : size) - rows[ROWS_TOKENS];
+    int64_t count = smaller(smaller(feed->count - done, room), unwanted + engine->wanted_limit - rows[ROWS_WANTED]);
+    if (is_whole(engine, feed) && count < feed->count)
+        return rows[ROWS_TOKENS] ? 0 : feed->count;
+    return (int)larger(0, count);
+}
+
+static Span next_span(const Engine *engine, const Feed *feed, int done, int size) {
+    int count = next_count(engine, feed, done, size), unwanted = (int)larger(0, feed->count - feed->wanted - done);
+    Span span = {.tokens = feed->tokens ? feed->tokens + done : NULL,
+                 .position = feed_position(feed) + done,
+                 .count = count,
+                 .wanted = (int)larger(0, count - unwanted),
+                 .bidirectional = feed->bidirectional,
+                 .inputs = feed->inputs ? feed->inputs + (size_t)done * engine->input_width : NULL,
+                 .types = feed->types ? feed->types + done : NULL,
+                 .padding = feed->padding};
     if (span.wanted)
         span.output = feed->logits + (size_t)(done + unwanted - (feed->count - feed->wanted)) * engine->output_width;
     return span;
+}
+
+static bool extend_cache(Engine *engine, const Feed *feed, Span *span, Error *error) {
+    History *history = &feed->sequence->history;
+    if (feed->commits)
+        cache_release_committed(&engine->cache, history);
+    return cache_extend(&engine->cache, history, span, error);
 }
 
 static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error) {
@@ -128,11 +191,8 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
     for (const Feed *feed = feeds; feed < feeds + count; feed++) {
         for (int done = 0; done < feed->count;) {
             Span span = next_span(engine, feed, done, size);
-            History *history = &feed->sequence->history;
             if (span.count > 0) {
-                if (feed->commits)
-                    cache_release_committed(&engine->cache, history);
-                if (!cache_extend(&engine->cache, history, &span, error))
+                if (feed->sequence && !extend_cache(engine, feed, &span, error))
                     return false;
                 step_add(&engine->step, span);
                 done += span.count;
@@ -155,7 +215,7 @@ bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool
     done = done && run_feeds(engine, feeds, count, error);
     for (int i = 0; i < count; i++) {
         Sequence *sequence = feeds[i].sequence;
-        if (sequence->engine != engine)
+        if (!sequence || sequence->engine != engine)
             continue;
         sequence->in_step = false;
         if (!done)

@@ -53,11 +53,16 @@ int sequence_length(const Sequence *sequence);
 const int32_t *sequence_tokens(const Sequence *sequence);
 
 typedef struct {
-    Sequence *sequence; // In one feed of a step at most.
-    const int32_t *tokens;
+    Sequence *sequence;    // In one feed of a step at most. NULL for a graph that keeps nothing in the cache.
+    const int32_t *tokens; // May be NULL if there is no sequence and the graph looks no tokens up.
     int count;
     int wanted;    // Logits are given for this many of the last tokens.
-    float *logits; // [wanted][vocabulary]
+    float *logits; // [wanted][the graph's output width]
+    // The rest may be left zero.
+    bool bidirectional;  // Its tokens also see the feed's later ones. It is never split, nor is any feed of an encoder.
+    const float *inputs; // [count][OP_INPUT's width]
+    const int32_t *types; // Of each token.
+    int padding;          // As in Span.
     // Commits the tokens with the step, which spares a copy of recurrent state. If the step then fails, the sequence
     // may fall back to a checkpoint.
     bool commits;

@@ -12,7 +12,9 @@ struct Engine {
     Backend *backend;
     Cache cache;
     int context, output_width, wanted_limit;
-    int token_limit; // Ids are below this.
+    int token_limit, type_limit; // Ids are below these; INT_MAX where the graph looks none up.
+    int input_width;             // OP_INPUT's, or 0.
+    bool needs_inputs, needs_sequence, reads_spans;
     Step step;
 };
 

@@ -123,8 +123,8 @@ static void make_prompts(Case *c) {
     memcpy(spoilt, clean, count * sizeof *clean);
     clean[count - wanted + wanted / 4] = 0;
     spoilt[count - wanted + wanted / 4] = NAN_TOKEN;
-    c->clean = (Prompt){clean, count, wanted};
-    c->spoilt = (Prompt){spoilt, count, wanted};
+    c->clean = (Prompt){clean, count, wanted, c->trial.whole, c->trial.padding};
+    c->spoilt = (Prompt){spoilt, count, wanted, c->trial.whole, c->trial.padding};
 }
 
 static Projection int8_identity(Sketch *sketch, int width) {

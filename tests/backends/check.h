@@ -28,9 +28,10 @@ Sketch *begin(const char *format, ...) PRINTF_LIKE(1);
 
 typedef struct {
     int tokens;
-    int wanted;     // Of the last tokens; 0 for all.
-    double bound;   // On the distance from the reference. It comes from the arithmetic, never from what was seen.
-    bool lacks_nan; // The graph has no input that gives NAN_TOKEN a NaN.
+    int wanted;         // Of the last tokens; 0 for all.
+    double bound;       // On the distance from the reference. It comes from the arithmetic, never from what was seen.
+    bool lacks_nan;     // The graph has no input that gives NAN_TOKEN a NaN.
+    int whole, padding; // As in Prompt.
 } Trial;
 
 // Ends the case. On each instruction set, the result must

@@ -12,7 +12,8 @@ CHECKS(lookup) {
         Sketch *sketch = begin("%s", format->name);
         Weight *table = random_weight(sketch, "table", format->id, NAN_TOKEN + 1, round_up(33, format->block_length));
         table->transposed = format->id == FORMAT_F16;
-        check(sketch, put(sketch, (Node){OP_LOOKUP, .lookup = {table, i % 2}}), (Trial){9, .lacks_nan = true});
+        check(sketch, put(sketch, (Node){OP_LOOKUP, .lookup = {table, .by_position = i % 2}}),
+              (Trial){9, .lacks_nan = true});
     }
 }
 

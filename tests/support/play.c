@@ -54,7 +54,9 @@ static void add_span(Player *player, Track *track, Span span) {
 }
 
 static int next_count(Player *player, int step_number) {
-    int left = player->prompt.count - player->own.position;
+    int left = player->prompt.count - player->prompt.whole - player->own.position;
+    if (left == 0)
+        return player->prompt.whole;
     switch (player->manner.cut) {
     case CUT_GROWING:
         return (int)smaller(left, step_number);
@@ -89,8 +91,10 @@ static void add_own(Player *player, int count) {
     for (int row = end_row - wanted; row < end_row; row++)
         player->outputs.given[row] = true;
     float *output = wanted ? output_row(player->outputs, end_row - wanted) : NULL;
+    bool whole = position >= prompt.count - prompt.whole;
     add_span(player, &player->own,
-             (Span){prompt.tokens + position, .count = count, .wanted = wanted, .output = output});
+             (Span){prompt.tokens + position, .count = count, .wanted = wanted, .output = output,
+                    .bidirectional = whole, .padding = whole ? prompt.padding : 0});
 }
 
 Outputs play(const Graph *graph, Prompt prompt, Manner manner, Arena *arena) {
@@ -101,6 +105,7 @@ Outputs play(const Graph *graph, Prompt prompt, Manner manner, Arena *arena) {
                                allocate(arena, prompt.wanted, sizeof(bool))};
     Backend *backend = backend_open(manner.backend, graph, manner.threads, &error);
     require(backend && cache_layout_make(&player.layout, graph, &error), &error);
+    require(step_reserve(&player.step, prompt.whole + 2 * MOST_NEIGHBOUR, &error), &error);
     player.own = make_track(&player);
     player.before = make_track(&player);
     player.after = make_track(&player);
@@ -113,6 +118,7 @@ Outputs play(const Graph *graph, Prompt prompt, Manner manner, Arena *arena) {
     }
     backend->close(backend);
     cache_layout_free(&player.layout);
+    step_free(&player.step);
     arena_free(&player.arena);
     return player.outputs;
 }

@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     const int32_t *tokens;
     int count, wanted;
+    int whole;   // This many of the last tokens are one bidirectional span, however the others are cut.
+    int padding; // Of that span.
 } Prompt;
 
 typedef struct {

@@ -117,7 +117,7 @@ static Value input(Sketch *sketch, int width, bool exact) {
         values[i] = exact ? exact_value(sketch, i / width, i % width) : random_float(sketch);
     memcpy(values + NAN_TOKEN * width, values, width * sizeof *values);
     values[NAN_TOKEN * width + width / 2] = NAN;
-    return put(sketch, (Node){OP_LOOKUP, .lookup = {table, false}});
+    return put(sketch, (Node){OP_LOOKUP, .lookup = {.table = table}});
 }
 
 Value random_input(Sketch *sketch, int width) {

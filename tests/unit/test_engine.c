@@ -46,8 +46,9 @@ static void assert_right(Feed feed) {
     int32_t *tokens = allocate(&sketch.arena, length + feed.count, sizeof *tokens);
     for (int i = 0; i < length + feed.count; i++)
         tokens[i] = i < length ? sequence_tokens(feed.sequence)[i] : feed.tokens[i - length];
-    Outputs expected = play(&sketch.graph, (Prompt){tokens, length + feed.count, feed.wanted},
-                            (Manner){"cpu", 1, CUT_WHOLE, true}, &sketch.arena);
+    Outputs expected = play(
+        &sketch.graph, (Prompt){tokens, length + feed.count, feed.wanted, .whole = feed.bidirectional ? feed.count : 0},
+        (Manner){"cpu", 1, CUT_WHOLE, true}, &sketch.arena);
     assert_memory_equal(feed.logits, expected.values, sizeof(float) * feed.wanted * WIDTH);
 }
 
@@ -147,6 +148,49 @@ TEST(feeds_may_be_longer_than_a_step) {
     sequence_close(feeds[2].sequence);
 }
 
+TEST(a_bidirectional_feed_is_never_split) {
+    extend(sequence, 20);
+    Sequence *other = sequence_fork(sequence, &error);
+    for (int count = 300; count <= 600; count += 300) {
+        Feed feeds[] = {make_feed(other, 290, 1), make_feed(sequence, count, count)};
+        feeds[1].bidirectional = true;
+        require(engine_step(engine, feeds, COUNT_OF(feeds), NULL, &error), &error);
+        assert_right(feeds[0]);
+        assert_right(feeds[1]);
+    }
+    sequence_close(other);
+}
+
+TEST(an_encoder_packs_whole_feeds_without_sequences) {
+    Value x = random_input(&sketch, WIDTH);
+    open_on(put(&sketch, (Node){OP_ATTEND_SPAN, {x, x, x}, .attend_span = {2, 2, 1}}));
+    Feed feeds[] = {make_feed(NULL, 5, 5), make_feed(NULL, 500, 1), make_feed(NULL, 20, 2), make_feed(NULL, 700, 700),
+                    make_feed(NULL, 1, 1)};
+    require(engine_step(engine, feeds, COUNT_OF(feeds), NULL, &error), &error);
+    for (const Feed *feed = feeds; feed < feeds + COUNT_OF(feeds); feed++) {
+        Outputs expected = play(&sketch.graph, (Prompt){feed->tokens, feed->count, feed->wanted, .whole = feed->count},
+                                (Manner){"cpu", 1, CUT_WHOLE, true}, &sketch.arena);
+        assert_memory_equal(feed->logits, expected.values, sizeof(float) * feed->wanted * WIDTH);
+    }
+}
+
+TEST(floats_replace_lookups) {
+    enum { COUNT = MAX_STEP_TOKENS + 9 };
+    const Weight *table = random_weight(&sketch, "types", FORMAT_F32, 2, WIDTH);
+    const Weight *floats = random_weight(&sketch, "floats", FORMAT_F32, COUNT, WIDTH);
+    Value types = put(&sketch, (Node){OP_LOOKUP, .lookup = {table, .by_type = true}});
+    open_on(put(&sketch, (Node){OP_INPUT, {types}, .input_width = WIDTH}));
+    Feed feeds[] = {make_feed(NULL, 2, 2), make_feed(sequence, COUNT, COUNT)};
+    feeds[0].types = (int32_t[]){0, 1};
+    feeds[1].inputs = (const void *)floats->data;
+    require(engine_step(engine, feeds, COUNT_OF(feeds), NULL, &error), &error);
+    assert_memory_equal(feeds[0].logits, table->data, weight_bytes(table));
+    assert_memory_equal(feeds[1].logits, floats->data, weight_bytes(floats));
+    sequence_rewind(sequence, 0);
+    feeds[0].types = (int32_t[]){0, 2};
+    assert_refused(feeds, 1, NULL, "token type 2 is outside");
+}
+
 TEST(wide_outputs_take_more_steps) {
     enum { WIDE = 40000 };
     Value x = random_input(&sketch, WIDE);
@@ -200,8 +244,8 @@ TEST(bad_feeds_are_refused) {
 
 TEST(a_table_of_positions_bounds_the_context) {
     Value x = random_input(&sketch, WIDTH);
-    Value position =
-        put(&sketch, (Node){OP_LOOKUP, .lookup = {random_weight(&sketch, "p", FORMAT_F16, 8, WIDTH), true}});
+    Value position = put(
+        &sketch, (Node){OP_LOOKUP, .lookup = {random_weight(&sketch, "p", FORMAT_F16, 8, WIDTH), .by_position = true}});
     open_on(put(&sketch, (Node){OP_ADD, .inputs = {x, position}}));
     extend(sequence, 8);
     Feed feed = make_feed(sequence, 1, 1);
@@ -226,9 +270,12 @@ int main(void) {
         ON_TRANSFORMER(a_fork_copies_only_the_page_that_it_writes),
         ON_TRANSFORMER(random_histories_give_the_same_bytes),
         ON_TRANSFORMER(feeds_may_be_longer_than_a_step),
+        ON_TRANSFORMER(a_bidirectional_feed_is_never_split),
         ON_TRANSFORMER(a_cancelled_feed_leaves_nothing),
         ON_TRANSFORMER(bad_feeds_are_refused),
         ON_TRANSFORMER(bad_options_are_refused),
+        cmocka_unit_test_teardown(an_encoder_packs_whole_feeds_without_sequences, close_all),
+        cmocka_unit_test_teardown(floats_replace_lookups, close_all),
         cmocka_unit_test_teardown(wide_outputs_take_more_steps, close_all),
         cmocka_unit_test_teardown(a_table_of_positions_bounds_the_context, close_all),
     };

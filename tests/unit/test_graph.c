@@ -80,7 +80,7 @@ TEST(unreadable_weights_are_refused) {
     assert_refused((Node){OP_MATMUL, {x}, .matmul = {{{codes, NULL}}, .count = 1}}, "cannot be transposed");
     codes->transposed = false;
     codes->columns = 31;
-    assert_refused((Node){OP_LOOKUP, .lookup = {codes, false}}, "not whole Q4_0 blocks");
+    assert_refused((Node){OP_LOOKUP, .lookup = {.table = codes}}, "not whole Q4_0 blocks");
     for (floats->interleaved = 3; floats->interleaved <= 4; floats->interleaved++)
         assert_refused((Node){OP_MATMUL, {x}, .matmul = {{{floats, NULL}}, .count = 1}}, "cannot be interleaved");
 }

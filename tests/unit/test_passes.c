@@ -16,7 +16,7 @@ static int clear(void **state) {
 
 static Outputs outputs_of(const Graph *graph, const char *backend, Cut cut) {
     static const int32_t tokens[] = {5, 9, 3, 60, 5, 17, 0};
-    return play(graph, (Prompt){tokens, COUNT_OF(tokens), 3}, (Manner){backend, 1, cut, true}, &sketch.arena);
+    return play(graph, (Prompt){tokens, COUNT_OF(tokens), .wanted = 3}, (Manner){backend, 1, cut, true}, &sketch.arena);
 }
 
 static void assert_same(Outputs a, Outputs b) {

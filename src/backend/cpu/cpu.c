@@ -19,8 +19,11 @@ typedef struct {
     Arena arena;
     Graph graph;
     Call *calls;     // By Value.
-    uint8_t *memory; // What is prepared, then the values, then scratch.
-    size_t memory_size;
+    uint8_t *memory; // What is prepared, then scratch.
+    uint8_t *values; // It grows when a span that cannot be split needs more rows.
+    size_t memory_size, values_size;
+    size_t *sizes, *offsets;         // Of each value.
+    int capacities[ROWS_WANTED + 1]; // The rows of each kind that the values have room for.
 } Cpu;
 
 static const Kernel *kernel_of(const Cpu *cpu, const Node *node) {
@@ -37,12 +40,10 @@ static size_t row_bytes(const Node *node) {
     return padded(bytes) | ALIGNMENT;
 }
 
-static size_t value_bytes(const Graph *graph, const Node *node) {
+static size_t value_bytes(const Node *node, const int *capacities) {
     if (node->op == OP_CONSTANT || node->op == OP_SLICE || node->op == OP_STORE)
         return 0;
-    return row_bytes(node) * (node->rows == ROWS_ONE      ? 1
-                              : node->rows == ROWS_WANTED ? step_wanted_limit(graph)
-                                                          : MAX_STEP_TOKENS);
+    return row_bytes(node) * capacities[node->rows];
 }
 
 static size_t prepared_bytes(const Cpu *cpu, const Node *node) {
@@ -66,41 +67,68 @@ static View output_view(const Call *call, uint8_t *own) {
     return (View){own, node->rows == ROWS_ONE ? 0 : row_bytes(node)};
 }
 
-static void bind_calls(Cpu *cpu, uint8_t *values, const size_t *offsets, View scratch) {
-    uint8_t *prepared = cpu->memory;
+static void bind_values(Cpu *cpu) {
     for (Value value = 1; value <= graph_size(&cpu->graph); value++) {
         Call *call = &cpu->calls[value];
+        for (int i = 0; i < MAX_INPUTS; i++)
+            call->inputs[i] = cpu->calls[call->node->inputs[i]].output;
+        call->output = output_view(call, cpu->values + cpu->offsets[value]);
+    }
+}
+
+// Makes room for the values of a step with these rows. After a failure the old room remains.
+static bool plan_values(Cpu *cpu, int tokens, int wanted, Error *error) {
+    if (tokens <= cpu->capacities[ROWS_TOKENS] && wanted <= cpu->capacities[ROWS_WANTED])
+        return true;
+    const int capacities[] = {[ROWS_ONE] = 1,
+                              [ROWS_TOKENS] =
+                                  (int)larger(round_up(tokens, MAX_STEP_TOKENS), cpu->capacities[ROWS_TOKENS]),
+                              [ROWS_WANTED] = (int)larger(wanted, cpu->capacities[ROWS_WANTED])};
+    for (Value value = 1; value <= graph_size(&cpu->graph); value++)
+        cpu->sizes[value] = value_bytes(graph_node(&cpu->graph, value), capacities);
+    size_t size;
+    if (!plan_memory(&cpu->graph, cpu->sizes, cpu->offsets, &size, error))
+        return false;
+    uint8_t *values = memory_reserve(size);
+    if (!values)
+        return fail(error, "out of memory: a step of %d tokens needs %zu MB", tokens, size >> 20);
+    memory_release(cpu->values, cpu->values_size);
+    cpu->values = values;
+    cpu->values_size = size;
+    memcpy(cpu->capacities, capacities, sizeof capacities);
+    bind_values(cpu);
+    return true;
+}
+
+static void bind_memory(Cpu *cpu, View scratch) {
+    uint8_t *prepared = cpu->memory;
+    for (Call *call = cpu->calls + 1; call <= cpu->calls + graph_size(&cpu->graph); call++) {
         call->prepared = prepared;
         prepared += prepared_bytes(cpu, call->node);
         call->scratch = scratch;
-        for (int i = 0; i < MAX_INPUTS; i++)
-            call->inputs[i] = cpu->calls[call->node->inputs[i]].output;
-        call->output = output_view(call, values + offsets[value]);
     }
 }
 
 static bool make_calls(Cpu *cpu, Error *error) {
     const Graph *graph = &cpu->graph;
-    size_t count = graph_size(graph) + 1, prepared = 0, values = 0, scratch = 0;
-    size_t *sizes = ARENA_NEW(&cpu->arena, size_t, count), *offsets = ARENA_NEW(&cpu->arena, size_t, count);
+    size_t count = graph_size(graph) + 1, prepared = 0, scratch = 0;
+    cpu->sizes = ARENA_NEW(&cpu->arena, size_t, count);
+    cpu->offsets = ARENA_NEW(&cpu->arena, size_t, count);
     cpu->calls = ARENA_NEW(&cpu->arena, Call, count);
-    if (!sizes || !offsets || !cpu->calls)
+    if (!cpu->sizes || !cpu->offsets || !cpu->calls)
         return fail_memory(error);
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
         cpu->calls[value] = (Call){graph, node, .pool = cpu->pool};
-        sizes[value] = value_bytes(graph, node);
         prepared += prepared_bytes(cpu, node);
         scratch = larger((int64_t)scratch, (int64_t)scratch_bytes(cpu, &cpu->calls[value]));
     }
-    if (!plan_memory(graph, sizes, offsets, &values, error))
-        return false;
-    cpu->memory_size = prepared + values + scratch * cpu->backend.thread_count;
+    cpu->memory_size = prepared + scratch * cpu->backend.thread_count;
     cpu->memory = memory_reserve(cpu->memory_size);
     if (!cpu->memory)
         return fail(error, "out of memory: the model needs %zu MB", cpu->memory_size >> 20);
-    bind_calls(cpu, cpu->memory + prepared, offsets, (View){cpu->memory + prepared + values, scratch});
-    return true;
+    bind_memory(cpu, (View){cpu->memory + prepared, scratch});
+    return plan_values(cpu, MAX_STEP_TOKENS, step_wanted_limit(graph), error);
 }
 
 static bool prepare(Cpu *cpu, const Graph *graph, Error *error) {
@@ -130,12 +158,28 @@ static void compute_rows(const void *argument, int first, int end, int worker) {
     }
 }
 
+// Kernels size their tables by MAX_STEP_TOKENS, so a longer span comes to them a part at a time.
+static void run_in_parts(const Kernel *kernel, const Call *call) {
+    int size = (int)divide_up(call->row_count, divide_up(call->row_count, MAX_STEP_TOKENS));
+    for (int first = 0; first < call->row_count; first += size) {
+        Call part = *call;
+        part.places += first;
+        part.row_count = (int)smaller(size, call->row_count - first);
+        part.output.data = view_row(call->output, first);
+        for (int i = 0; i < MAX_INPUTS; i++)
+            part.inputs[i].data = call->node->inputs[i] ? view_row(call->inputs[i], first) : NULL;
+        kernel->run(&part);
+    }
+}
+
 static void run_call(const Cpu *cpu, Call *call, const Step *step) {
     const Kernel *kernel = kernel_of(cpu, call->node);
     call->step = step;
     call->places = step->places[call->node->rows];
     call->row_count = step->row_counts[call->node->rows];
-    if (kernel->run && call->row_count) {
+    if (kernel->run && call->row_count > MAX_STEP_TOKENS && !op_reads_span(call->node->op)) {
+        run_in_parts(kernel, call);
+    } else if (kernel->run && call->row_count) {
         kernel->run(call);
     } else if (kernel->row) {
         RowJob job = {cpu, call, (int)divide_up(COLUMNS_PER_ITEM, call->node->width)};
@@ -153,6 +197,8 @@ static void copy_outputs(const void *argument, int first, int end, int worker) {
 
 static bool run(Backend *backend, const Step *step, Error *error) {
     Cpu *cpu = (Cpu *)backend;
+    if (!plan_values(cpu, step->row_counts[ROWS_TOKENS], step->row_counts[ROWS_WANTED], error))
+        return false;
     uint64_t mode = float_mode_enter();
     Value value = 1;
     for (; value <= graph_size(&cpu->graph) && step_continues(step, error); value++)
@@ -173,6 +219,7 @@ static void close_cpu(Backend *backend) {
     Cpu *cpu = (Cpu *)backend;
     pool_close(cpu->pool);
     memory_release(cpu->memory, cpu->memory_size);
+    memory_release(cpu->values, cpu->values_size);
     graph_free(&cpu->graph);
     arena_free(&cpu->arena);
     free(cpu);

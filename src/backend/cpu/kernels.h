@@ -25,7 +25,7 @@ typedef struct {
     size_t (*prepared_bytes)(const Node *node);
     void (*prepare)(const Call *call);
     size_t (*scratch_bytes)(const Call *call);
-    void (*run)(const Call *call);
+    void (*run)(const Call *call); // On MAX_STEP_TOKENS rows at most, unless the op reads whole spans.
     void (*row)(const Call *call, int row, float *out); // The executor shares out the rows, and quantises them.
 } Kernel;
 

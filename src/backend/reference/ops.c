@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "backend/reference/encoder.h"
 #include "backend/reference/recurrent.h"
 #include "graph/scalar.h"
 #include "tensor/half.h"
@@ -168,8 +169,7 @@ static bool evaluate_row(const Row *row) {
         weight_row_to_floats(node->weight, 0, row->out);
         break;
     case OP_LOOKUP:
-        weight_row_to_floats(node->lookup.table,
-                             node->lookup.by_position ? row->place.position : place_token(row->place), row->out);
+        weight_row_to_floats(node->lookup.table, place_lookup(row->place, &node->lookup), row->out);
         break;
     case OP_NORM:
         norm(row);
@@ -188,6 +188,15 @@ static bool evaluate_row(const Row *row) {
     case OP_WANTED:
     case OP_QUANTISE:
         memcpy(row->out, row->in[0] + (node->op == OP_SLICE ? node->slice.first : 0), node->width * sizeof(float));
+        break;
+    case OP_INPUT:
+        memcpy(row->out, row->place.span->inputs ? place_input(row->place, node->width) : row->in[0],
+               node->width * sizeof(float));
+        break;
+    case OP_ATTEND_SPAN:
+        return reference_attend_span(row->evaluation, node, row->place, row->out);
+    case OP_POOL:
+        reference_pool(row->evaluation, node, row->place, row->out);
         break;
     case OP_ANGLES: // This backend's RoPE works out its own.
         break;

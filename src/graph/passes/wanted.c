@@ -1,4 +1,4 @@
-// Computes only the wanted rows of whatever no cache write depends on: most of the last layer.
+// Computes only the wanted rows of whatever no cache write or other token depends on: most of the last layer.
 #include "graph/ops.h"
 #include "graph/passes/rewrite.h"
 
@@ -7,6 +7,7 @@ static void mark_whole(Rewrite *rewrite) {
     for (Value value = graph_size(rewrite->from); value >= 1; value--) {
         const Node *node = graph_node(rewrite->from, value);
         whole[value] |= op_rule(node->op)->writes_cache || !node->inputs[0];
+        whole[value] |= op_reads_span(node->op) || node->op == OP_INPUT;
         for (int i = 0; whole[value] && i < MAX_INPUTS; i++)
             whole[node->inputs[i]] = true;
     }

@@ -6,6 +6,7 @@
 extern const Kernel ISA(constant), ISA(lookup), ISA(copy), ISA(elementwise), ISA(norm), ISA(angles), ISA(rope);
 extern const Kernel ISA(matmul), ISA(store), ISA(attend);
 extern const Kernel ISA(convolve);
+extern const Kernel ISA(input), ISA(attend_span), ISA(pool);
 
 bool ISA(measure)(Pool *pool, MachineLimits *limits, Error *error);
 

@@ -16,8 +16,7 @@ static void prepare_constant(const Call *call) {
 
 static void lookup(const Call *call, int row, float *out) {
     const Lookup *lookup = &call->node->lookup;
-    Place place = call->places[row];
-    weight_row_to_floats(lookup->table, lookup->by_position ? place.position : place_token(place), out);
+    weight_row_to_floats(lookup->table, place_lookup(call->places[row], lookup), out);
 }
 
 static void copy(const Call *call, int row, float *out) {
