@@ -7,11 +7,13 @@ typedef struct {
 } Scratch;
 _Static_assert(sizeof(Scratch) <= PRODUCT_SCRATCH_BYTES, "a product's scratch is too small");
 
+enum { STREAM_AHEAD = 1536 };
+
 typedef void TileFunction(const CodeTile *tile);
 
 // Few tokens leave registers for more strips, and each strip is another stream from memory.
 INLINE int streamed_strips(int tokens) {
-    return tokens * MOST_STRIPS <= TILE_TOKENS * TILE_STRIPS ? MOST_STRIPS : MOST_STRIPS / 2;
+    return tokens * MOST_STRIPS <= (TILE_TOKENS + 1) * TILE_STRIPS ? MOST_STRIPS : MOST_STRIPS / 2;
 }
 
 #define DEFINE_TILES(tokens, name, ...)                                                          \
@@ -43,6 +45,11 @@ static const uint8_t *strip_at(const Product *product, int row) {
     return beyond(product->matrix->data, (intptr_t)((product->first_row + row) * product->matrix->row_bytes));
 }
 
+// On average: a block's scales lie before its groups.
+static size_t bytes_a_group(const Packed *matrix) {
+    return LANES * matrix->row_bytes / (matrix->columns / QUANTISED_GROUP);
+}
+
 // One tile's worth of tokens is bound by memory. A tile's strips lie far apart, so that each goes on where the last
 // tile's ended.
 static void multiply_streamed(const Product *product, const Tiles *tiles) {
@@ -51,61 +58,62 @@ static void multiply_streamed(const Product *product, const Tiles *tiles) {
                      .end_group = product->matrix->columns / QUANTISED_GROUP,
                      .inputs = product->inputs,
                      .token_step = product->row_count,
-                     .sums_strip_step = stream_rows};
+                     .sums_strip_step = stream_rows,
+                     .upcoming_step = bytes_a_group(product->matrix)};
     for (int row = 0; row < stream_rows; row += LANES) {
         tile.packed = strip_at(product, row);
+        tile.upcoming = beyond(tile.packed, STREAM_AHEAD);
         tile.sums = product->sums + row;
         tiles->streamed[product->token_count - 1](&tile);
     }
 }
 
-// The tiles share out the prefetching of the next panel, so that memory is busy for as long as they are.
-static void multiply_panel(const Product *product, const Tiles *tiles, CodeTile *tile, size_t upcoming_bytes, int upcoming_group) {
-    int groups = (int)(tile->end_group - tile->first_group), tokens = product->token_count;
-    int tile_count = (int)divide_up(tokens, TILE_TOKENS), lines_left = (int)(upcoming_bytes / ALIGNMENT) + 1;
-    int lines = (int)divide_up(lines_left, (int64_t)tile_count * groups);
-    // The first tiles are full, and the last few have one token less, since a nearly empty tile is slow.
-    int fewer = tokens / tile_count, fuller_tiles = tokens % tile_count;
-    tiles->expand(tile);
-    tile->inputs = product->inputs;
+// Runs every token past a panel, in tiles of nearly equal size, since a nearly empty one is slow. The tiles share
+// out the prefetching, so that memory is busy for as long as they are.
+static void pass_tokens(const Product *product, const Tiles *tiles, CodeTile tile, int upcoming_group) {
+    const size_t groups = tile.end_group - tile.first_group, bytes = bytes_a_group(product->matrix);
+    const uint8_t *enough = beyond(tile.upcoming, (intptr_t)(groups * bytes));
+    const int tile_count = (int)divide_up(product->token_count, TILE_TOKENS);
+    const int fewer = product->token_count / tile_count, fuller_tiles = product->token_count % tile_count;
+    tile.upcoming_step = larger(divide_up((int64_t)bytes, tile_count), ALIGNMENT);
+    tile.inputs = product->inputs;
     for (int i = 0; i < tile_count; i++) {
         int count = fewer + (i < fuller_tiles);
-        tile->upcoming_lines = lines_left > 0 ? lines : 0;
-        const Group *next = i + 1 < tile_count ? (const Group *)tile->inputs[count] + tile->first_group
+        const Group *next = i + 1 < tile_count ? (const Group *)tile.inputs[count] + tile.first_group
                                                : (const Group *)product->inputs[0] + upcoming_group;
-        tile->inputs_ahead = (intptr_t)next - (intptr_t)((const Group *)tile->inputs[0] + tile->first_group);
-        tiles->expanded[count - 1](tile);
-        tile->inputs += count;
-        tile->carried += count * TILE_STRIPS;
-        tile->sums += count * tile->token_step;
-        tile->upcoming = beyond(tile->upcoming, (intptr_t)lines * groups * ALIGNMENT);
-        lines_left -= lines * groups;
+        tile.inputs_ahead = (intptr_t)next - (intptr_t)((const Group *)tile.inputs[0] + tile.first_group);
+        tiles->expanded[count - 1](&tile);
+        tile.inputs += count;
+        tile.carried += count * TILE_STRIPS;
+        tile.sums += count * tile.token_step;
+        tile.upcoming = beyond(tile.upcoming, (intptr_t)(groups * tile.upcoming_step));
+        tile.upcoming_step = tile.upcoming < enough ? tile.upcoming_step : 0;
     }
 }
 
 // Many tokens are bound by arithmetic. A panel stays in the first cache while every token passes, and the tokens'
 // share of K stays in the second while every row does.
 static void multiply_expanded(const Product *product, const Tiles *tiles) {
-    const Layout layout = format_layout(product->matrix->format);
     Scratch *scratch = product->scratch;
-    int groups = product->matrix->columns / QUANTISED_GROUP, depth = even_part(groups, PANEL_GROUPS, 1);
-    size_t panel_bytes = depth * block_bytes(layout) / (layout.block_length / QUANTISED_GROUP);
+    const int groups = product->matrix->columns / QUANTISED_GROUP, depth = even_part(groups, PANEL_GROUPS, 1);
+    const size_t group_bytes = bytes_a_group(product->matrix);
     CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes, .panel = scratch->panel};
-    for (int first = 0, part = 0; first < groups; first += depth, part++) {
+    for (int first = 0; first < groups; first += depth) {
         bool is_last = first + depth >= groups;
         tile.first_group = first;
         tile.end_group = is_last ? groups : first + depth;
         tile.token_step = is_last ? product->row_count : PANEL_ROWS;
         for (int row = 0; row < product->row_count; row += PANEL_ROWS) {
             bool wraps = row + PANEL_ROWS == product->row_count;
+            int next_row = wraps && !is_last ? 0 : row + PANEL_ROWS;
+            int next_group = !wraps ? first : is_last ? 0 : first + depth;
             Floats *carried = scratch->carried + row / LANES * product->token_count;
-            tile.upcoming = wraps && is_last
-                                ? strip_at(product, product->row_count)
-                                : strip_at(product, wraps ? 0 : row + PANEL_ROWS) + (part + wraps) * panel_bytes;
             tile.packed = strip_at(product, row);
+            tile.upcoming = beyond(strip_at(product, next_row), (intptr_t)(next_group * group_bytes));
             tile.carried = carried;
             tile.sums = is_last ? product->sums + row : (float *)carried;
-            multiply_panel(product, tiles, &tile, panel_bytes + codes_offset(layout), !wraps ? first : is_last ? 0 : first + depth);
+            tiles->expand(&tile);
+            pass_tokens(product, tiles, tile, next_group);
         }
     }
 }

@@ -7,7 +7,7 @@
 
 #include "backend/cpu/kernels/packed.h"
 
-enum { MOST_STRIPS = 4, STREAM_AHEAD = 1536 };
+enum { MOST_STRIPS = 4 };
 
 typedef struct {
     Floats scale, offset;
@@ -29,9 +29,9 @@ typedef struct {
     const Floats *carried; // [token][strip], from the groups before the first
     float *sums;
     size_t token_step, sums_strip_step; // In floats.
-    // While it works from a panel, a tile prefetches this many lines a group, of each strip of the next.
+    // For each group, a tile prefetches this many bytes of each strip that is yet to come.
     const uint8_t *upcoming;
-    int upcoming_lines;
+    size_t upcoming_step;
     intptr_t inputs_ahead; // From each input to the next tile's, if inputs are evenly spaced.
 } CodeTile;
 
@@ -169,14 +169,6 @@ INLINE void add_mins(TileShape shape, Cursor *at) {
     }
 }
 
-INLINE void prefetch_streams(TileShape shape, const Cursor *at) {
-    const size_t bytes = block_bytes(shape.layout) / (shape.layout.block_length / QUANTISED_GROUP);
-    each_strip (s) {
-        unrolled_for (size_t line = 0; line < bytes; line += ALIGNMENT)
-            prefetch(beyond(at->strips[s], (intptr_t)(at->group * bytes + line + STREAM_AHEAD)));
-    }
-}
-
 INLINE void code_tile(TileShape shape, const CodeTile *tile) {
     Cursor at;
     at.panel = tile->panel;
@@ -186,17 +178,13 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
         at.inputs[t] = tile->inputs[t];
     each_token (t)
         each_strip (s)
-            at.sums[s][t] =
-                shape.expanded && tile->first_group ? tile->carried[t * TILE_STRIPS + s] : splat(0);
+            at.sums[s][t] = shape.expanded && tile->first_group ? tile->carried[t * TILE_STRIPS + s] : splat(0);
     const uint8_t *upcoming = tile->upcoming;
     for (at.group = tile->first_group; at.group < tile->end_group; at.group++) {
-        if (!shape.expanded)
-            prefetch_streams(shape, &at);
-        for (int line = 0; shape.expanded && line < tile->upcoming_lines; line++) {
+        for (size_t line = 0; line < tile->upcoming_step; line += ALIGNMENT)
             each_strip (s)
-                prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step)));
-            upcoming = beyond(upcoming, ALIGNMENT);
-        }
+                prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step + line)));
+        upcoming = beyond(upcoming, (intptr_t)tile->upcoming_step);
         each_token (t)
             if (shape.expanded)
                 __builtin_prefetch(beyond(&at.inputs[t][at.group], tile->inputs_ahead));
