@@ -38,6 +38,7 @@ static const KeyName common_keys[] = {
     {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
     {"attention.layer_norm_epsilon", "layer_norm_epsilon"},
     {"attention.sliding_window", "sliding_window"},
+    {"attention.sliding_window_pattern", "sliding_window_pattern"},
     {"rope.freq_base_swa", "rope_parameters.sliding_attention.rope_theta"},
     {"rope.freq_base_swa", "rope_local_base_freq"},
     {"rope.scaling.type_swa", "rope_parameters.sliding_attention.rope_type"},
@@ -70,13 +71,27 @@ static const KeyName common_keys[] = {
     {0},
 };
 
-static NamedTensor look_up(const Source *source, const char *root, const char *pattern, int layer, const char *suffix) {
-    NamedTensor found = {0};
+void names_spell(char name[MAX_NAME], const char *root, const char *pattern, int layer, const char *suffix) {
     const char *mark = strchr(pattern, '#');
     if (mark)
-        snprintf(found.name, MAX_NAME, "%s%.*s%d%s%s", root, (int)(mark - pattern), pattern, layer, mark + 1, suffix);
+        snprintf(name, MAX_NAME, "%s%.*s%d%s%s", root, (int)(mark - pattern), pattern, layer, mark + 1, suffix);
     else
-        snprintf(found.name, MAX_NAME, "%s%s%s", root, pattern, suffix);
+        snprintf(name, MAX_NAME, "%s%s%s", root, pattern, suffix);
+}
+
+// A common row does not count where the architecture gives its Hugging Face name another meaning.
+static bool row_applies(const Naming *naming, const TensorName *row, bool is_common, const char *name) {
+    if (strcmp(row->gguf, name) != 0)
+        return false;
+    for (const TensorName *own = naming->tensors; is_common && own && own->gguf; own++)
+        if (strcmp(own->hugging_face, row->hugging_face) == 0)
+            return false;
+    return true;
+}
+
+static NamedTensor look_up(const Source *source, const char *root, const char *pattern, int layer, const char *suffix) {
+    NamedTensor found = {0};
+    names_spell(found.name, root, pattern, layer, suffix);
     found.tensor = source_tensor(source, found.name);
     if (!found.tensor && strcmp(suffix, ".weight") == 0) {
         NamedTensor bare = look_up(source, root, pattern, layer, "");
@@ -91,7 +106,8 @@ NamedTensor names_find_tensor(const Source *source, const Naming *naming, const 
     const TensorName *const tables[] = {naming->tensors, common_tensors};
     for (size_t t = 0; t < COUNT_OF(tables) && !source_is_gguf(source); t++)
         for (const TensorName *row = tables[t]; row && row->gguf; row++)
-            for (size_t r = 0; r < COUNT_OF(roots) && strcmp(row->gguf, name) == 0; r++) {
+            for (size_t r = 0; r < COUNT_OF(roots) && row_applies(naming, row, tables[t] == common_tensors, name);
+                 r++) {
                 NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, suffix);
                 found.change = row->change;
                 if (found.tensor)

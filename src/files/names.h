@@ -41,6 +41,16 @@ typedef struct {
     char name[MAX_NAME];  // As these files spell it, or would.
 } NamedTensor;
 
+// The rows of Llama and its kin.
+// clang-format off
+#define INTERLEAVED_QUERIES_AND_KEYS \
+    {"blk.#.attn_q", "layers.#.self_attn.q_proj", INTERLEAVED}, \
+    {"blk.#.attn_k", "layers.#.self_attn.k_proj", INTERLEAVED}
+// clang-format on
+
+// Joins the three, with the layer's number for '#'.
+void names_spell(char name[MAX_NAME], const char *root, const char *pattern, int layer, const char *suffix);
+
 // `name` is GGUF's, such as "blk.#.attn_q", and `suffix` is ".weight", ".bias" or empty.
 NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
                               const char *suffix);

@@ -1,13 +1,24 @@
 #include "files/settings.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
-// Follows a path such as "rope_scaling.factor". True for a null at its end too.
+#include "base/sizes.h"
+
+static json_object *child(json_object *parent, const char *key) {
+    if (!json_object_is_type(parent, json_type_array))
+        return json_member(parent, key);
+    char *end;
+    size_t index = strtoul(key, &end, 10);
+    return *end ? NULL : json_object_array_get_idx(parent, index);
+}
+
+// Follows a path such as "rope_scaling.factor" or "blocks.3.width". True for a null at its end too.
 static bool follow(json_object *object, const char *path, json_object **value) {
     char key[MAX_NAME];
     for (const char *dot; (dot = strchr(path, '.')); path = dot + 1) {
         snprintf(key, sizeof key, "%.*s", (int)(dot - path), path);
-        object = json_member(object, key);
+        object = child(object, key);
     }
     return json_object_object_get_ex(object, path, value);
 }
@@ -24,7 +35,24 @@ static bool find_in(json_object *object, const Naming *naming, const char *key, 
     return mentioned;
 }
 
+// A layer's exceptions. Its number may be padded with zeros.
+static json_object *layer_config(json_object *config, int layer) {
+    json_object *layers = json_member(config, "per_layer_config"), *found = NULL;
+    for (int digits = 1; layers && layer != NO_LAYER && !found && digits <= 4; digits++) {
+        char key[MAX_NAME];
+        snprintf(key, sizeof key, "%0*d", digits, layer);
+        found = child(layers, key);
+    }
+    return found;
+}
+
 Setting settings_find(const Settings *settings, const char *key) {
+    return settings_find_in_layer(settings, key, NO_LAYER);
+}
+
+Setting settings_find_in_layer(const Settings *settings, const char *pattern, int layer) {
+    char key[MAX_NAME];
+    names_spell(key, "", pattern, layer, "");
     const Source *source = settings->source;
     Setting setting = {0};
     if (source_is_gguf(source)) {
@@ -36,9 +64,12 @@ Setting settings_find(const Settings *settings, const char *key) {
         return setting;
     }
     // A multimodal model nests the settings of its text model.
-    if (!find_in(json_member(source->config, "text_config"), settings->naming, key, &setting) &&
-        !find_in(source->config, settings->naming, key, &setting))
-        find_in(settings->defaults, settings->naming, key, &setting);
+    json_object *text = json_member(source->config, "text_config");
+    json_object *const places[] = {layer_config(text ? text : source->config, layer), text, source->config,
+                                   settings->defaults};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i] && find_in(places[i], settings->naming, key, &setting))
+            break;
     setting.found = setting.json != NULL;
     setting.is_array = json_object_is_type(setting.json, json_type_array);
     setting.count = setting.is_array ? json_object_array_length(setting.json) : setting.found;

@@ -25,4 +25,5 @@ typedef struct {
 } Scalar;
 
 Setting settings_find(const Settings *settings, const char *key);
+Setting settings_find_in_layer(const Settings *settings, const char *pattern, int layer); // '#' stands for the layer.
 Scalar setting_element(const Setting *setting, size_t index);

@@ -5,18 +5,13 @@ static Value llama(Net *net) {
     if (size_setting(net->top, "expert_count", 0))
         refuse(net->top, "a llama with experts (Mixtral) is not supported");
     Value x = embed(net, "token_embd");
-    for (int i = 0; i < net->layer_count; i++) {
-        Block b = biased_if(block(net, i), "attention_bias");
-        b.rope_neighbours = true;
-        x = attention_sublayer(b, x);
-        x = ffn_sublayer(biased_if(b, "mlp_bias"), x);
-    }
+    for (int i = 0; i < net->layer_count; i++)
+        x = llama_layer(block(net, i), x);
     return normed_logits(net, x);
 }
 
 static const TensorName tensors[] = {
-    {"blk.#.attn_q", "layers.#.self_attn.q_proj", INTERLEAVED},
-    {"blk.#.attn_k", "layers.#.self_attn.k_proj", INTERLEAVED},
+    INTERLEAVED_QUERIES_AND_KEYS,
     {0},
 };
 

@@ -68,21 +68,42 @@ Value layer_norm(Block b, const char *name, Value x) {
     return normalise(b, name, x, width_of(b, x), true);
 }
 
-Value attend(Block b, Value queries, Value keys, Value values) {
+Value remember(Block b, Value keys, Value values) {
     if (!flag_setting(b, "attention.causal", true))
         refuse(b, "attention that is not causal is not supported");
     Store store = {.head_count = b.kv_head_count, .window = b.window};
-    Value cache = emit(b, (Node){.op = OP_STORE, .inputs = {keys, values}, .store = store});
+    return emit(b, (Node){.op = OP_STORE, .inputs = {keys, values}, .store = store});
+}
+
+Value attend_to(Block b, Value queries, Value cache) {
     Attend attention = {.head_count = b.head_count, .scale = b.score_scale, .cap = b.score_cap};
     Value sinks = b.sinks ? constant(b, bind_vector(b, "attn_sinks", ".weight", b.head_count)) : NO_VALUE;
     return emit(b, (Node){.op = OP_ATTEND, .inputs = {queries, cache, sinks}, .attend = attention});
 }
 
+Value attend(Block b, Value queries, Value keys, Value values) {
+    return attend_to(b, queries, remember(b, keys, values));
+}
+
+bool layer_slides(Block b, int period) {
+    static const char pattern[] = "attention.sliding_window_pattern";
+    if (has_setting(b, "layer_types")) {
+        Text type = text_setting(b, "layer_types", "");
+        if (!text_is(type, "sliding_attention") && !text_is(type, "full_attention"))
+            refuse(b, "layer %d has the unknown type \"%.*s\"", b.layer, TEXT_ARGUMENTS(type));
+        return text_is(type, "sliding_attention");
+    }
+    if (has_array_setting(b, pattern))
+        return flag_setting(b, pattern, false);
+    period = size_setting(b, pattern, period);
+    return period == 0 || (b.layer + 1) % period != 0;
+}
+
 int optional_window(Block b) {
     if (!flag_setting(b, "use_sliding_window", false))
         return 0;
-    bool slides = has_setting(b, "layer_types") ? text_is(text_setting(b, "layer_types", ""), "sliding_attention")
-                                                : b.layer >= size_setting(b, "max_window_layers", REQUIRED);
+    bool slides =
+        has_setting(b, "layer_types") ? layer_slides(b, 0) : b.layer >= size_setting(b, "max_window_layers", REQUIRED);
     return slides ? count_setting(b, "attention.sliding_window", 0) : 0;
 }
 
@@ -128,9 +149,22 @@ Value plain_ffn(Block b, Activation usual, Value x) {
     return linear(b, "ffn_down", activate(b, configured_activation(b, usual), up));
 }
 
-// `count` heads of their own matrix, or from head `first` of the fused one.
-static Value heads_of(Block b, Value fused, const char *name, Value x, int64_t first, int count) {
-    return fused ? slice(b, fused, (int)(first * b.head_size), count * b.head_size) : heads(b, name, x, count);
+Projections queries_keys_values(Block b, Value x) {
+    if (b.head_count && !b.kv_head_count)
+        refuse(b, "layer %d has no KV heads", b.layer);
+    Projections p;
+    if (has_weight(b, "attn_qkv")) {
+        Value all = project(b, "attn_qkv", x, (b.head_count + 2 * (int64_t)b.kv_head_count) * b.head_size);
+        int queries = all ? b.head_count * b.head_size : 0, keys = all ? b.kv_head_count * b.head_size : 0;
+        p.queries = slice(b, all, 0, queries);
+        p.keys = slice(b, all, queries, keys);
+        p.values = slice(b, all, queries + keys, keys);
+    } else {
+        p.queries = heads(b, "attn_q", x, b.head_count);
+        p.keys = heads(b, "attn_k", x, b.kv_head_count);
+        p.values = heads(b, "attn_v", x, b.kv_head_count);
+    }
+    return p;
 }
 
 static Value positioned(Block b, const char *norm, Value x) {
@@ -138,12 +172,9 @@ static Value positioned(Block b, const char *norm, Value x) {
 }
 
 Value self_attention(Block b, Value x) {
-    int64_t fused_width = (b.head_count + 2 * (int64_t)b.kv_head_count) * b.head_size;
-    Value fused = has_weight(b, "attn_qkv") ? project(b, "attn_qkv", x, fused_width) : NO_VALUE;
-    Value q = positioned(b, "attn_q_norm", heads_of(b, fused, "attn_q", x, 0, b.head_count));
-    Value k = positioned(b, "attn_k_norm", heads_of(b, fused, "attn_k", x, b.head_count, b.kv_head_count));
-    Value v = heads_of(b, fused, "attn_v", x, (int64_t)b.head_count + b.kv_head_count, b.kv_head_count);
-    return attend(b, q, k, v);
+    Projections p = queries_keys_values(b, x);
+    Value queries = positioned(b, "attn_q_norm", p.queries), keys = positioned(b, "attn_k_norm", p.keys);
+    return attend(b, b.query_factors ? multiply(b, queries, b.query_factors) : queries, keys, p.values);
 }
 
 Value attention_sublayer(Block b, Value x) {
@@ -153,6 +184,11 @@ Value attention_sublayer(Block b, Value x) {
 
 Value ffn_sublayer(Block b, Value x) {
     return add(b, x, scale(b, gated_ffn(b, ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)), b.residual_scale));
+}
+
+Value llama_layer(Block b, Value x) {
+    b.rope_neighbours = true;
+    return ffn_sublayer(biased_if(b, "mlp_bias"), attention_sublayer(biased_if(b, "attention_bias"), x));
 }
 
 Value normed_logits(Net *net, Value x) {

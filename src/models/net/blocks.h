@@ -58,6 +58,14 @@ int rope_context(Block b, int stated);
 // Causal attention, through the cache.
 Value attend(Block b, Value queries, Value keys, Value values);
 
+// Its two halves, for layers that attend to another layer's keys and values.
+Value remember(Block b, Value keys, Value values);
+Value attend_to(Block b, Value queries, Value cache);
+
+// Whether the layer has a window: by "layer_types" or the pattern, and otherwise all but every `period`th do. With a
+// period of 0, all do.
+bool layer_slides(Block b, int period);
+
 // The window of a layer under "use_sliding_window", which applies from "max_window_layers" on, or by "layer_types".
 int optional_window(Block b);
 
@@ -68,12 +76,22 @@ Activation configured_activation(Block b, Activation usual);
 Value gated_ffn(Block b, Activation usual, Value x);
 Value plain_ffn(Block b, Activation usual, Value x);
 
-// The projections (three, or one "attn_qkv"), head norms, RoPE and attention, up to but without "attn_output".
+typedef struct {
+    Value queries, keys, values;
+} Projections;
+
+// By three matrices, or by one "attn_qkv".
+Projections queries_keys_values(Block b, Value x);
+
+// The projections, head norms, RoPE and attention, up to but without "attn_output".
 Value self_attention(Block b, Value x);
 
 // Llama's two sub-layers, each with its RMS norm before and its residual after.
 Value attention_sublayer(Block b, Value x);
 Value ffn_sublayer(Block b, Value x);
+
+// Both, as Llama has them: RoPE turns neighbours, and biases are optional.
+Value llama_layer(Block b, Value x);
 
 // The wanted rows, "output_norm" and the logits.
 Value normed_logits(Net *net, Value x);

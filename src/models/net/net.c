@@ -22,7 +22,7 @@ Block biased(Block b) {
 }
 
 Block biased_if(Block b, const char *key) {
-    if (source_is_gguf(b.net->settings.source))
+    if (is_gguf(b))
         b.bias = BIAS_IF_STORED;
     else
         b.bias = flag_setting(b, key, false) ? BIAS_ALWAYS : BIAS_NEVER;

@@ -32,11 +32,12 @@ typedef struct {
     Net *net;
     int layer; // NO_LAYER outside the layers.
     int head_count, kv_head_count, head_size, ffn_width;
-    int window;        // How many positions attention sees; 0 for all.
-    float score_scale; // Of attention.
-    float score_cap;   // 0 for none.
-    bool sinks;        // Attention has "attn_sinks".
-    bool head_norms;   // Attention has "attn_q_norm" and "attn_k_norm".
+    int window;          // How many positions attention sees; 0 for all.
+    float score_scale;   // Of attention.
+    float score_cap;     // 0 for none.
+    bool sinks;          // Attention has "attn_sinks".
+    bool head_norms;     // Attention has "attn_q_norm" and "attn_k_norm".
+    Value query_factors; // If there are any, they multiply the queries.
     RopeKind rope;
     bool rope_neighbours;
     bool gate_in_up;      // "ffn_up" holds the gate's rows and then its own.
@@ -63,17 +64,23 @@ Block block(Net *net, int layer);
 Block biased(Block b);
 Block biased_if(Block b, const char *key); // GGUF has no such keys: there, a bias counts if it is stored.
 
+static inline bool is_gguf(Block b) {
+    return source_is_gguf(b.net->settings.source);
+}
+
 void refuse(Block b, const char *format, ...) PRINTF_LIKE(2);
 
 static inline bool net_failed(const Net *net) {
     return failed(net->error);
 }
 
-// Settings. Within a layer, each may also be an array with a value for every layer.
+// Settings. Within a layer, each may also be an array with a value for every layer, and '#' in a key stands for the
+// layer.
 
 enum { REQUIRED = -1 }; // As a fallback.
 
 bool has_setting(Block b, const char *key);
+bool has_array_setting(Block b, const char *key);
 int size_setting(Block b, const char *key, int fallback);           // From 0 to 2^30.
 int count_setting(Block b, const char *key, int fallback);          // From 1 to 2^30.
 double positive_setting(Block b, const char *key, double fallback); // Finite.
@@ -83,14 +90,21 @@ Text text_setting(Block b, const char *key, const char *fallback);
 // An array of exactly `count` positive numbers.
 void list_setting(Block b, const char *key, int count, float *out);
 
+// Whether this layer is in an array of layers' numbers, which may be absent.
+bool lists_layer(Block b, const char *key);
+
 // Weights. They are NULL after a failure.
 
 bool has_weight(Block b, const char *name);
 int64_t stored_rows(Block b, const char *name); // 0 where it is missing.
+void ignore_weight(Block b, const char *name);  // It may be stored, and is rightly left over.
 const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns);
 const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count); // As a matrix of their own.
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length);
 const Weight *bind_bias(Block b, const char *name, int64_t length); // Also NULL where `b.bias` allows none.
+
+// A stored vector of one value. It is 1 after a failure.
+float stored_scalar(Block b, const char *name, const char *suffix);
 
 // A vector of the model's own making, whose `length` values lie in net_allocate's memory.
 const Weight *float_vector(Block b, const char *name, const float *values, int length);

@@ -101,7 +101,7 @@ static void divide_by_tensor(Block b, const char *name, Scaling *scaling) {
 static void scale_longrope(Block b, Scaling *scaling) {
     int original = original_context(b);
     bool is_long = b.net->model->context > original;
-    if (source_is_gguf(b.net->settings.source)) {
+    if (is_gguf(b)) {
         bind_vector(b.net->top, is_long ? "rope_factors_short" : "rope_factors_long", ".weight", scaling->pair_count);
         divide_by_tensor(b, is_long ? "rope_factors_long" : "rope_factors_short", scaling);
         return;
@@ -124,7 +124,11 @@ static void apply_scaling(Block b, Scaling *scaling) {
                  {"yarn", scale_yarn},     {"longrope", scale_longrope},
                  {"su", scale_longrope}};
     // Older GGUF files give a linear factor without naming the kind.
-    Text kind = text_setting(b, "rope.scaling.type", source_is_gguf(b.net->settings.source) ? "linear" : "none");
+    Text kind = text_setting(b, "rope.scaling.type", is_gguf(b) ? "linear" : "none");
+    // Phi 3's GGUF files name no kind either, and its first folders call theirs "yarn".
+    if (has_weight(b.net->top, "rope_factors_long") ||
+        (text_is(kind, "yarn") && has_setting(b, "rope.scaling.long_factor")))
+        kind = text_of("longrope");
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (text_is(kind, kinds[i].name)) {
             if (kinds[i].apply)
@@ -176,7 +180,7 @@ static void read_scaling(Block b, Scaling *scaling) {
         return;
     }
     apply_scaling(b, scaling);
-    if (source_is_gguf(b.net->settings.source))
+    if (is_gguf(b))
         scaling->magnitude *= positive_setting(b, "rope.scaling.attn_factor", 1);
     if (has_weight(b.net->top, "rope_freqs"))
         divide_by_tensor(b, "rope_freqs", scaling);

@@ -6,11 +6,15 @@
 
 enum { MAX_SIZE = 1 << 30 };
 
+static Setting find(Block b, const char *key) {
+    return settings_find_in_layer(&b.net->settings, key, b.layer);
+}
+
 // False where the setting is absent or something has failed.
 static bool read_scalar(Block b, const char *key, bool required, Setting *setting, Scalar *value) {
     if (net_failed(b.net))
         return false;
-    *setting = settings_find(&b.net->settings, key);
+    *setting = find(b, key);
     if (!setting->found && required)
         refuse(b, "the setting \"%s\" is missing", setting->name);
     else if (setting->is_array && b.layer == NO_LAYER)
@@ -28,7 +32,11 @@ static bool is_within(Scalar value, double least, double most) {
 }
 
 bool has_setting(Block b, const char *key) {
-    return settings_find(&b.net->settings, key).found;
+    return find(b, key).found;
+}
+
+bool has_array_setting(Block b, const char *key) {
+    return find(b, key).is_array;
 }
 
 static int integer_setting(Block b, const char *key, int least, int fallback) {
@@ -66,7 +74,8 @@ bool flag_setting(Block b, const char *key, bool fallback) {
     Scalar value;
     if (!read_scalar(b, key, false, &setting, &value))
         return fallback;
-    if (value.kind != KIND_BOOLEAN)
+    // Arrays of flags are often written as 0 and 1.
+    if (value.kind != KIND_BOOLEAN && !(setting.is_array && (is_within(value, 0, 0) || is_within(value, 1, 1))))
         refuse(b, "\"%s\" must be true or false", setting.name);
     return value.number != 0;
 }
@@ -83,7 +92,7 @@ Text text_setting(Block b, const char *key, const char *fallback) {
 }
 
 void list_setting(Block b, const char *key, int count, float *out) {
-    Setting setting = settings_find(&b.net->settings, key);
+    Setting setting = find(b, key);
     bool valid = setting.is_array && setting.count == (size_t)count;
     for (int i = 0; valid && i < count; i++) {
         Scalar value = setting_element(&setting, i);
@@ -92,4 +101,17 @@ void list_setting(Block b, const char *key, int count, float *out) {
     }
     if (!valid)
         refuse(b, "\"%s\" must be an array of %d positive numbers", setting.name, count);
+}
+
+bool lists_layer(Block b, const char *key) {
+    Setting setting = find(b, key);
+    bool valid = setting.is_array || !setting.found, listed = false;
+    for (size_t i = 0; valid && i < setting.count; i++) {
+        Scalar value = setting_element(&setting, i);
+        valid = is_within(value, 0, b.net->layer_count - 1) && value.number == floor(value.number);
+        listed |= value.number == b.layer;
+    }
+    if (!valid)
+        refuse(b, "\"%s\" must be an array of layers, from 0 to %d", setting.name, b.net->layer_count - 1);
+    return listed;
 }

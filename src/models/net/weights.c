@@ -19,6 +19,12 @@ int64_t stored_rows(Block b, const char *name) {
     return tensor && tensor->rank ? tensor->shape[0] : 0;
 }
 
+void ignore_weight(Block b, const char *name) {
+    const Tensor *tensor = find(b, name, ".weight").tensor;
+    if (tensor && !net_failed(b.net))
+        b.net->used[tensor - b.net->settings.source->tensors] = true;
+}
+
 // Leading dimensions of 1 do not count: GGUF drops them.
 static bool has_shape(const Tensor *tensor, int64_t rows, int64_t columns) {
     int rank = tensor->rank;
@@ -135,4 +141,12 @@ const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t
 const Weight *bind_bias(Block b, const char *name, int64_t length) {
     bool wanted = b.bias == BIAS_ALWAYS || (b.bias == BIAS_IF_STORED && find(b, name, ".bias").tensor);
     return wanted ? bind_vector(b, name, ".bias", length) : NULL;
+}
+
+float stored_scalar(Block b, const char *name, const char *suffix) {
+    const Weight *vector = bind_vector(b, name, suffix, 1);
+    float value = 1;
+    if (vector)
+        weight_row_to_floats(vector, 0, &value);
+    return value;
 }
