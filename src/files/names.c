@@ -21,6 +21,20 @@ static const TensorName common_tensors[] = {
     {"blk.#.ffn_gate", "layers.#.mlp.gate_proj", UNCHANGED},
     {"blk.#.ffn_up", "layers.#.mlp.up_proj", UNCHANGED},
     {"blk.#.ffn_down", "layers.#.mlp.down_proj", UNCHANGED},
+    {"blk.#.ffn_gate_inp", "layers.#.mlp.gate", UNCHANGED},
+    {"blk.#.exp_probs_b", "layers.#.mlp.gate.e_score_correction_bias", UNCHANGED},
+    {"blk.#.ffn_gate_exps", "layers.#.mlp.experts.*.gate_proj", UNCHANGED},
+    {"blk.#.ffn_up_exps", "layers.#.mlp.experts.*.up_proj", UNCHANGED},
+    {"blk.#.ffn_down_exps", "layers.#.mlp.experts.*.down_proj", UNCHANGED},
+    {"blk.#.ffn_gate_up_exps", "layers.#.mlp.experts.gate_up_proj", UNCHANGED},
+    {"blk.#.ffn_down_exps", "layers.#.mlp.experts.down_proj", UNCHANGED},
+    {"blk.#.ffn_gate_shexp", "layers.#.mlp.shared_expert.gate_proj", UNCHANGED},
+    {"blk.#.ffn_gate_shexp", "layers.#.mlp.shared_experts.gate_proj", UNCHANGED},
+    {"blk.#.ffn_up_shexp", "layers.#.mlp.shared_expert.up_proj", UNCHANGED},
+    {"blk.#.ffn_up_shexp", "layers.#.mlp.shared_experts.up_proj", UNCHANGED},
+    {"blk.#.ffn_down_shexp", "layers.#.mlp.shared_expert.down_proj", UNCHANGED},
+    {"blk.#.ffn_down_shexp", "layers.#.mlp.shared_experts.down_proj", UNCHANGED},
+    {"blk.#.ffn_gate_inp_shexp", "layers.#.mlp.shared_expert_gate", UNCHANGED},
     {"output_norm", "norm", UNCHANGED},
     {"output", "lm_head", UNCHANGED},
     {0},
@@ -31,6 +45,17 @@ static const KeyName common_keys[] = {
     {"context_length", "max_position_embeddings"},
     {"embedding_length", "hidden_size"},
     {"feed_forward_length", "intermediate_size"},
+    {"expert_count", "num_local_experts"},
+    {"expert_count", "num_experts"},
+    {"expert_count", "n_routed_experts"},
+    {"expert_used_count", "num_experts_per_tok"},
+    {"expert_feed_forward_length", "moe_intermediate_size"},
+    {"expert_shared_count", "n_shared_experts"},
+    {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"},
+    {"expert_group_count", "n_group"},
+    {"expert_group_used_count", "topk_group"},
+    {"expert_weights_norm", "norm_topk_prob"},
+    {"expert_weights_scale", "routed_scaling_factor"},
     {"attention.causal", "is_causal"},
     {"attention.head_count", "num_attention_heads"},
     {"attention.head_count_kv", "num_key_value_heads"},
@@ -89,18 +114,23 @@ static bool row_applies(const Naming *naming, const TensorName *row, bool is_com
     return true;
 }
 
-static NamedTensor look_up(const Source *source, const char *root, const char *pattern, int layer, const char *suffix) {
-    NamedTensor found = {0};
-    names_spell(found.name, root, pattern, layer, suffix);
+static NamedTensor look_up(const Source *source, const char *root, const char *pattern, int layer, int member,
+                           const char *suffix) {
+    const char *star = strchr(pattern, '*');
+    NamedTensor found = {.is_member = star != NULL};
+    char numbered[MAX_NAME];
+    if (star)
+        snprintf(numbered, MAX_NAME, "%.*s%d%s", (int)(star - pattern), pattern, member, star + 1);
+    names_spell(found.name, root, star ? numbered : pattern, layer, suffix);
     found.tensor = source_tensor(source, found.name);
     if (!found.tensor && strcmp(suffix, ".weight") == 0) {
-        NamedTensor bare = look_up(source, root, pattern, layer, "");
+        NamedTensor bare = look_up(source, root, pattern, layer, member, "");
         return bare.tensor ? bare : found;
     }
     return found;
 }
 
-NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
+NamedTensor names_find_member(const Source *source, const Naming *naming, const char *name, int layer, int member,
                               const char *suffix) {
     NamedTensor missing = {0};
     const TensorName *const tables[] = {naming->tensors, common_tensors};
@@ -108,14 +138,19 @@ NamedTensor names_find_tensor(const Source *source, const Naming *naming, const 
         for (const TensorName *row = tables[t]; row && row->gguf; row++)
             for (size_t r = 0; r < COUNT_OF(roots) && row_applies(naming, row, tables[t] == common_tensors, name);
                  r++) {
-                NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, suffix);
+                NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, member, suffix);
                 found.change = row->change;
                 if (found.tensor)
                     return found;
                 if (!*missing.name && !*roots[r])
                     missing = found;
             }
-    return *missing.name ? missing : look_up(source, "", name, layer, suffix);
+    return *missing.name ? missing : look_up(source, "", name, layer, member, suffix);
+}
+
+NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
+                              const char *suffix) {
+    return names_find_member(source, naming, name, layer, 0, suffix);
 }
 
 // What follows the row's prefix in the key, "" for the row's own key, or NULL.

@@ -13,6 +13,8 @@ typedef enum {
     PLUS_ONE,    // A norm's gain is stored as its distance from 1.
     FIRST_HALF,  // Two matrices are stored as one, and this is its first half of the rows.
     SECOND_HALF,
+    EVEN_OUTPUTS, // Two stacks of matrices are stored as one, as [inputs][outputs], and take turns.
+    ODD_OUTPUTS,
 } Change;
 
 // Both names lack ".weight" and ".bias", and '#' stands for the layer. Hugging Face's also lacks its root, such as
@@ -38,6 +40,7 @@ typedef struct {
 typedef struct {
     const Tensor *tensor; // NULL where the files lack it.
     Change change;        // Still to be made.
+    bool is_member;       // It is one matrix of a stack, not the whole.
     char name[MAX_NAME];  // As these files spell it, or would.
 } NamedTensor;
 
@@ -53,6 +56,10 @@ void names_spell(char name[MAX_NAME], const char *root, const char *pattern, int
 
 // `name` is GGUF's, such as "blk.#.attn_q", and `suffix` is ".weight", ".bias" or empty.
 NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
+                              const char *suffix);
+
+// The same, where a '*' in Hugging Face's name stands for a place in a stack, such as an expert's number.
+NamedTensor names_find_member(const Source *source, const Naming *naming, const char *name, int layer, int member,
                               const char *suffix);
 
 // Writes spelling number `index` of a GGUF key in config.json, or returns false past the last. The last is the key

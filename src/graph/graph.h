@@ -27,6 +27,10 @@ typedef enum {
     OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
     OP_ATTEND,   // (queries, store, sinks?)  a sink is a score for each head, with no value
     OP_CONVOLVE, // (x)                each column with its own past
+    OP_ROUTE,    // (scores, bias?, gains?)  chooses experts; the bias counts only for choosing, a gain for weighing
+    OP_ROUTED,   // (x, route?)        a matmul for each slot; x has a slot for each, or one for all
+    OP_MIX,      // (x, route)         the slots, times the route's weights, added in their order
+    OP_JOIN,     // (a, b)             each of a's `slots` slots, followed by b's
     OP_ADD,      // (a, b)
     OP_MULTIPLY, // (a, b)
     OP_SCALE,    // (x)                x × `factor`
@@ -117,6 +121,8 @@ typedef struct {
     int first, count;
 } Slice;
 
+#include "graph/ops/experts.h"
+
 typedef struct {
     Op op;
     Value inputs[MAX_INPUTS];
@@ -129,6 +135,9 @@ typedef struct {
         Store store;
         Attend attend;
         Convolve convolve;
+        Route route;
+        Routed routed;
+        int slots;
         float factor;
         Activation activation;
         Slice slice;

@@ -1,14 +1,14 @@
 #include "graph/ops.h"
 
-static int input_width(const Graph *graph, const Node *node, int index) {
+int input_width(const Graph *graph, const Node *node, int index) {
     return graph_input(graph, node, index)->width;
 }
 
-static bool expect_width(const char *what, int found, int expected, Error *error) {
+bool expect_width(const char *what, int found, int expected, Error *error) {
     return found == expected || fail(error, "%s is %d wide, expected %d", what, found, expected);
 }
 
-static bool expect_parts(const char *what, int width, int divisor, Error *error) {
+bool expect_parts(const char *what, int width, int divisor, Error *error) {
     return (divisor > 0 && width % divisor == 0) || fail(error, "%s (%d) does not divide %d", what, divisor, width);
 }
 
@@ -44,7 +44,7 @@ static bool lookup_shape(const Graph *graph, Node *node, Error *error) {
     return expect_readable(node->lookup.table, error);
 }
 
-static bool check_projection(const Projection *projection, int width, Error *error) {
+bool check_projection(const Projection *projection, int width, Error *error) {
     const Weight *weight = projection->weight, *bias = projection->bias;
     return expect_width(weight->name, weight->columns, width, error) && expect_readable(weight, error) &&
            (!bias || (expect_vector(bias, error) && expect_width(bias->name, bias->columns, weight->rows, error)));
@@ -187,6 +187,10 @@ static const OpRule rules[OP_COUNT] = {
     [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
     [OP_ATTEND] = {"attend", 2, 3, sizeof(Attend), false, attend_shape},
     [OP_CONVOLVE] = {"convolve", 1, 1, sizeof(Convolve), true, convolve_shape},
+    [OP_ROUTE] = {"route", 1, 3, sizeof(Route), false, route_shape},
+    [OP_ROUTED] = {"routed", 1, 2, sizeof(Routed), false, routed_shape},
+    [OP_MIX] = {"mix", 2, 2, 0, false, mix_shape},
+    [OP_JOIN] = {"join", 2, 2, sizeof(int), false, join_shape},
     [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
     [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
     [OP_SCALE] = {"scale", 1, 1, sizeof(float), false, NULL},

@@ -7,10 +7,28 @@ size_t weight_bytes(const Weight *weight) {
 }
 
 static int stored_row(const Weight *weight, int row) {
+    if (weight->run)
+        return row / weight->run * weight->step + row % weight->run;
     if (!weight->interleaved)
         return row;
     int in_head = row % weight->interleaved;
     return row - in_head + in_head / 2 + in_head % 2 * (weight->interleaved / 2);
+}
+
+static size_t stored_row_count(const Weight *weight) {
+    return weight->run ? (size_t)(weight->rows / weight->run) * weight->step : (size_t)weight->rows;
+}
+
+size_t weight_extent(const Weight *weight) {
+    size_t rows = stored_row(weight, weight->rows - 1) + 1;
+    return format_bytes(weight->format, weight->transposed ? (weight->columns - 1) * stored_row_count(weight) + rows
+                                                           : rows * weight->columns);
+}
+
+Weight weight_skip_rows(const Weight *weight, int64_t count) {
+    Weight rest = *weight;
+    rest.data += count * format_bytes(weight->format, weight->transposed ? 1 : weight->columns);
+    return rest;
 }
 
 static inline void gather(const uint8_t *from, size_t step, int count, size_t size, uint8_t *to) {
@@ -23,9 +41,9 @@ const uint8_t *weight_row(const Weight *weight, int row, void *scratch) {
     if (!weight->transposed)
         return weight->data + index * format_bytes(weight->format, weight->columns);
     if (weight->format->block_bytes == 2)
-        gather(weight->data + index * 2, weight->rows, weight->columns, 2, scratch);
+        gather(weight->data + index * 2, stored_row_count(weight), weight->columns, 2, scratch);
     else
-        gather(weight->data + index * 4, weight->rows, weight->columns, 4, scratch);
+        gather(weight->data + index * 4, stored_row_count(weight), weight->columns, 4, scratch);
     return scratch;
 }
 

@@ -11,11 +11,20 @@ typedef struct {
     bool in_file;    // `data` lies in a Mapping, so its pages can be dropped once they are read.
     bool transposed; // Stored as [columns][rows]. Float types only.
     int interleaved; // If not 0, each head of this many rows is read as 0, half, 1, half + 1, ...
+    int run, step;   // If not 0, it takes only the first `run` of every `step` stored rows.
 } Weight;
 
 size_t weight_bytes(const Weight *weight);
+size_t weight_extent(const Weight *weight); // From `data` to its last byte, with whatever lies between.
 
-// The stored bytes of a row. A transposed weight gathers them into `scratch`, which has room for a row.
+// The same, but starting `count` stored rows later.
+Weight weight_skip_rows(const Weight *weight, int64_t count);
+
+static inline bool weight_is_gathered(const Weight *weight) {
+    return weight->transposed;
+}
+
+// The stored bytes of a row. A gathered weight puts them in `scratch`, which has room for a row.
 const uint8_t *weight_row(const Weight *weight, int row, void *scratch);
 
 void weight_row_to_floats(const Weight *weight, int row, float *out);

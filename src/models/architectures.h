@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/net/blocks.h"
+#include "models/net/experts.h"
 
 // clang-format off
 #define EACH_ARCHITECTURE(X) \

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "backend/reference/encoder.h"
+#include "backend/reference/experts.h"
 #include "backend/reference/recurrent.h"
 #include "graph/scalar.h"
 #include "tensor/half.h"
 
-static const Node *input_node(const Row *row, int index) {
+const Node *input_node(const Row *row, int index) {
     return graph_input(row->evaluation->graph, row->node, index);
 }
 
@@ -34,7 +35,7 @@ float *row_state(const Row *row) {
     return state;
 }
 
-static double dot(const float *a, const float *b, int count) {
+double dot_product(const float *a, const float *b, int count) {
     double sum = 0;
     for (int i = 0; i < count; i++)
         sum += (double)a[i] * b[i];
@@ -47,7 +48,7 @@ static void matmul_column(const Evaluation *evaluation, Value value, int column,
     const Node *node = graph_node(evaluation->graph, value);
     for (int index = 0; index < evaluation->step->row_counts[node->rows]; index++) {
         Row row = row_of(evaluation, value, index);
-        float sum = (float)(dot(row.in[0], weights, input_node(&row, 0)->width) + bias);
+        float sum = (float)(dot_product(row.in[0], weights, input_node(&row, 0)->width) + bias);
         row.out[column] = is_gated_part ? row.out[column] * sum : scalar_activate(node->matmul.activation, sum);
         if (row.in[1] && is_gated_part == node->matmul.gated)
             row.out[column] += row.in[1][column];
@@ -184,6 +185,17 @@ static bool evaluate_row(const Row *row) {
         return attend(row);
     case OP_CONVOLVE:
         return reference_convolve(row);
+    case OP_ROUTE:
+        reference_route(row);
+        break;
+    case OP_ROUTED:
+        return reference_routed(row);
+    case OP_MIX:
+        reference_mix(row);
+        break;
+    case OP_JOIN:
+        reference_join(row);
+        break;
     case OP_SLICE:
     case OP_WANTED:
     case OP_QUANTISE:

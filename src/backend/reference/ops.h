@@ -17,6 +17,9 @@ typedef struct {
     float *out;
 } Row;
 
+const Node *input_node(const Row *row, int index);
+double dot_product(const float *a, const float *b, int count);
+
 // The node's state before the row's token, to be updated in place. Call it once a row.
 float *row_state(const Row *row);
 

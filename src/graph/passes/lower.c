@@ -4,7 +4,8 @@
 
 static Value visit(Rewrite *rewrite, Value value) {
     Node node = rewrite_node(rewrite, value);
-    if (node.op == OP_MATMUL && matmul_is_quantised(&node))
+    if ((node.op == OP_MATMUL && matmul_is_quantised(&node)) ||
+        (node.op == OP_ROUTED && format_is_quantised(node.routed.stacks[0]->weight->format)))
         node.inputs[0] = rewrite_add(rewrite, (Node){OP_QUANTISE, .inputs = {node.inputs[0]}});
     if (node.op == OP_ROPE) {
         Node angles = {OP_ANGLES, .rope = node.rope};

@@ -5,6 +5,8 @@
 static bool makes_whole_groups(const Graph *graph, const Node *node) {
     if (node->op == OP_MATMUL)
         return node->matmul.count == 1 || node->matmul.gated;
+    if (node->op == OP_ROUTED)
+        return node->routed.stacks[0]->weight->rows % QUANTISED_GROUP == 0;
     if (node->op == OP_ATTEND)
         return graph_input(graph, node, 1)->store.value_size % QUANTISED_GROUP == 0;
     return node->op == OP_NORM || op_is_elementwise(node->op);

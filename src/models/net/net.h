@@ -106,6 +106,10 @@ const Weight *bind_bias(Block b, const char *name, int64_t length); // Also NULL
 // A stored vector of one value. It is 1 after a failure.
 float stored_scalar(Block b, const char *name, const char *suffix);
 
+// For stacks of matrices: the tensor that holds one, and the first of the `count` in a tensor, with no change made.
+NamedTensor find_member(Block b, const char *name, int member, const char *suffix);
+Weight *bind_matrices(Block b, const NamedTensor *found, int count, int64_t rows, int64_t columns);
+
 // A vector of the model's own making, whose `length` values lie in net_allocate's memory.
 const Weight *float_vector(Block b, const char *name, const float *values, int length);
 

@@ -4,10 +4,14 @@
 
 #include "models/net/net.h"
 
-static NamedTensor find(Block b, const char *name, const char *suffix) {
+NamedTensor find_member(Block b, const char *name, int member, const char *suffix) {
     char scoped[MAX_NAME];
     snprintf(scoped, sizeof scoped, "%s%s", b.layer == NO_LAYER ? "" : "blk.#.", name);
-    return names_find_tensor(b.net->settings.source, b.net->settings.naming, scoped, b.layer, suffix);
+    return names_find_member(b.net->settings.source, b.net->settings.naming, scoped, b.layer, member, suffix);
+}
+
+static NamedTensor find(Block b, const char *name, const char *suffix) {
+    return find_member(b, name, 0, suffix);
 }
 
 bool has_weight(Block b, const char *name) {
@@ -26,10 +30,10 @@ void ignore_weight(Block b, const char *name) {
 }
 
 // Leading dimensions of 1 do not count: GGUF drops them.
-static bool has_shape(const Tensor *tensor, int64_t rows, int64_t columns) {
+static bool has_shape(const Tensor *tensor, int count, int64_t rows, int64_t columns) {
     int rank = tensor->rank;
     return (rank > 0 ? tensor->shape[rank - 1] : 1) == columns && (rank > 1 ? tensor->shape[rank - 2] : 1) == rows &&
-           tensor->count == (size_t)(rows * columns);
+           tensor->count == (size_t)(count * rows * columns);
 }
 
 typedef struct {
@@ -43,14 +47,15 @@ static ShapeText show_shape(const int64_t *shape, int rank) {
     return shown;
 }
 
-static Weight *bind(Block b, const NamedTensor *found, int64_t rows, int64_t columns) {
+Weight *bind_matrices(Block b, const NamedTensor *found, int count, int64_t rows, int64_t columns) {
     const Tensor *tensor = found->tensor;
-    int skipped = rows == 1;
+    int skipped = count > 1 ? 0 : rows > 1 ? 1 : 2;
     if (!tensor)
         refuse(b, "the tensor %s is missing", found->name);
-    else if (rows < 1 || columns < 1 || rows > MAX_WIDTH || columns > MAX_WIDTH || !has_shape(tensor, rows, columns))
+    else if (rows < 1 || columns < 1 || rows > MAX_WIDTH || columns > MAX_WIDTH ||
+             !has_shape(tensor, count, rows, columns))
         refuse(b, "%s: expected %s, found %s", found->name,
-               show_shape((int64_t[]){rows, columns} + skipped, 2 - skipped).text,
+               show_shape((int64_t[]){count, rows, columns} + skipped, 3 - skipped).text,
                show_shape(tensor->shape, tensor->rank).text);
     else if (!tensor->format)
         refuse(b, "%s: weights of type %s are not supported", found->name, tensor->type_name);
@@ -65,6 +70,10 @@ static Weight *bind(Block b, const NamedTensor *found, int64_t rows, int64_t col
                        .data = tensor->data,
                        .in_file = true};
     return weight;
+}
+
+static Weight *bind(Block b, const NamedTensor *found, int64_t rows, int64_t columns) {
+    return bind_matrices(b, found, 1, rows, columns);
 }
 
 static bool can_interleave(Block b, const Weight *weight) {
@@ -97,9 +106,8 @@ const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t 
     Weight *part = net_allocate(b.net, 1, sizeof *part);
     if (!matrix || !part)
         return NULL;
-    *part = *matrix;
+    *part = weight_skip_rows(matrix, first);
     part->rows = (int)count;
-    part->data += (size_t)first * format_bytes(matrix->format, matrix->columns);
     return part;
 }
 

@@ -44,26 +44,35 @@ static void describe_memory(const inlay_model *model, Buffer *out) {
                  cache.window_per_token, cache.state);
 }
 
-// What a token costs at least. Every matrix is read, but a prompt's tokens skip those that only give logits.
+typedef struct {
+    int64_t int8, bf16, floats;
+    size_t bytes;
+} Work;
+
+static void add_work(Work *work, const Node *node, const Weight *weight, int times) {
+    int64_t *operations = format_is_quantised(weight->format) ? &work->int8
+                          : weight->format->id == FORMAT_BF16 ? &work->bf16
+                                                              : &work->floats;
+    if (node->rows == ROWS_TOKENS)
+        *operations += 2 * (int64_t)weight->rows * weight->columns * times;
+    work->bytes += weight_bytes(weight) * times;
+}
+
+// What a token costs at least. It reads only the experts that it chose, and a prompt's tokens skip the matrices that
+// only give logits.
 static void describe_work(const Graph *graph, Buffer *out) {
-    int64_t int8 = 0, bf16 = 0, floats = 0;
-    size_t bytes = 0;
+    Work work = {0};
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
-        for (int i = 0; node->op == OP_MATMUL && i < node->matmul.count; i++) {
-            const Weight *weight = node->matmul.projections[i].weight;
-            int64_t *operations = format_is_quantised(weight->format) ? &int8
-                                  : weight->format->id == FORMAT_BF16 ? &bf16
-                                                                      : &floats;
-            if (node->rows == ROWS_TOKENS)
-                *operations += 2 * (int64_t)weight->rows * weight->columns;
-            bytes += weight_bytes(weight);
-        }
+        for (int i = 0; node->op == OP_MATMUL && i < node->matmul.count; i++)
+            add_work(&work, node, node->matmul.projections[i].weight, 1);
+        for (int i = 0; node->op == OP_ROUTED && i < routed_stack_count(&node->routed); i++)
+            add_work(&work, node, node->routed.stacks[i]->weight, node->routed.slots);
     }
     buffer_print(out,
                  ",\"per_token\":{\"int8_operations\":%" PRId64 ",\"bf16_operations\":%" PRId64
                  ",\"float_operations\":%" PRId64 ",\"read_bytes\":%zu}",
-                 int8, bf16, floats, bytes);
+                 work.int8, work.bf16, work.floats, work.bytes);
 }
 
 char *inlay_model_describe(inlay_model *model) {

@@ -1,23 +1,9 @@
-// The matmul op: shares products out among the threads, and finishes their sums while they are in cache.
-#include "backend/cpu/kernels/functions.h"
-#include "backend/cpu/kernels/ops.h"
-#include "backend/cpu/kernels/packed.h"
-
-enum { TOKENS_AHEAD = 2 };
-
-typedef struct {
-    Packed matrix;
-    float *bias; // NULL for none.
-} Part;
+// The matmul op: shares pieces out among the threads.
+#include "backend/cpu/kernels/projection.h"
 
 typedef struct {
     _Alignas(ALIGNMENT) Part parts[MAX_PROJECTIONS];
 } Prepared;
-
-typedef struct {
-    float sums[2][MAX_PRODUCT_SUMS];
-    uint8_t product[PRODUCT_SCRATCH_BYTES];
-} Scratch;
 
 // An item is a unit of output columns for a block of tokens.
 typedef struct {
@@ -26,16 +12,10 @@ typedef struct {
     int block_tokens, unit_rows, unit_count;
 } Job;
 
-static size_t bias_bytes(const Projection *projection) {
-    return projection->bias ? round_up(projection->weight->rows, ROW_UNIT) * sizeof(float) : 0;
-}
-
 static size_t prepared_bytes(const Node *node) {
     size_t bytes = sizeof(Prepared);
-    for (const Projection *p = node->matmul.projections; p < node->matmul.projections + node->matmul.count; p++) {
-        Packed matrix = ISA(packed_shape)(p->weight);
-        bytes += packed_bytes(&matrix) + bias_bytes(p);
-    }
+    for (int i = 0; i < node->matmul.count; i++)
+        bytes += ISA(part_bytes)(&node->matmul.projections[i]);
     return bytes;
 }
 
@@ -51,54 +31,8 @@ static void prepare(const Call *call) {
     uint8_t *memory = (uint8_t *)(prepared + 1);
     for (int i = 0; i < call->node->matmul.count; i++) {
         const Projection *projection = &call->node->matmul.projections[i];
-        Part *part = &prepared->parts[i];
-        *part = (Part){ISA(packed_shape)(projection->weight), projection->bias ? (void *)memory : NULL};
-        if (projection->bias)
-            weight_row_to_floats(projection->bias, 0, part->bias);
-        part->matrix.data = memory + bias_bytes(projection);
-        ISA(pack)(projection->weight, &part->matrix, call->pool, call->scratch);
-        memory = part->matrix.data + packed_bytes(&part->matrix);
-    }
-}
-
-// Rows of one part, for a block of tokens.
-typedef struct {
-    const Part *part;
-    int first_row, row_count;
-    int first_token, token_count;
-    int column; // Of the result, for the first row.
-} Piece;
-
-INLINE Floats biased(const float *sums, const Part *part, int first_row, int i) {
-    return part->bias ? load(sums + i) + load(part->bias + first_row + i) : load(sums + i);
-}
-
-// A piece touches a short stretch of many rows, which the processor does not see coming.
-static void prefetch_token(const Call *call, int token, int column, int count) {
-    size_t size = call->node->quantised ? sizeof(Group) / QUANTISED_GROUP : sizeof(float);
-    prefetch_bytes((uint8_t *)view_row(call->output, token) + column * size, count * size);
-    if (call->node->inputs[1])
-        prefetch_bytes((float *)view_row(call->inputs[1], token) + column, count * sizeof(float));
-}
-
-static void finish(const Call *call, Piece piece, Scratch *scratch) {
-    const Activation activation = call->node->matmul.activation;
-    const bool gated = call->node->matmul.gated, quantised = call->node->quantised;
-    int count = (int)smaller(piece.row_count, piece.part->matrix.rows - piece.first_row);
-    for (int t = 0, token = piece.first_token; t < piece.token_count; t++, token++) {
-        float *sums = scratch->sums[0] + t * piece.row_count, *gated_sums = scratch->sums[1] + t * piece.row_count;
-        float *out = quantised ? sums : (float *)view_row(call->output, token) + piece.column;
-        const float *residual = call->node->inputs[1] ? (float *)view_row(call->inputs[1], token) + piece.column : NULL;
-        if (t + TOKENS_AHEAD < piece.token_count)
-            prefetch_token(call, token + TOKENS_AHEAD, piece.column, count);
-        for (int i = 0; i < count; i += LANES) {
-            Floats value = activate(activation, biased(sums, piece.part, piece.first_row, i));
-            if (gated)
-                value *= biased(gated_sums, piece.part + 1, piece.first_row, i);
-            store_some(out + i, residual ? value + load(residual + i) : value, count - i);
-        }
-        if (quantised)
-            write_result(call, token, piece.column, sums, count);
+        prepared->parts[i] = ISA(prepare_part)(call, projection, memory);
+        memory += ISA(part_bytes)(projection);
     }
 }
 
@@ -109,7 +43,9 @@ static int unit_count(const Job *job, const Part *part) {
 // As much as can be done at once of items [first, end).
 static Piece next_piece(const Job *job, int first, int end) {
     const Prepared *prepared = job->call->prepared;
-    Piece piece = {prepared->parts, .first_token = first / job->unit_count * job->block_tokens};
+    const Matmul *matmul = &job->call->node->matmul;
+    Piece piece = {prepared->parts, .first_token = first / job->unit_count * job->block_tokens,
+                   .activation = matmul->activation, .gated = matmul->gated, .residual = job->call->inputs[1]};
     piece.token_count = (int)smaller(job->block_tokens, job->call->row_count - piece.first_token);
     int unit = first % job->unit_count;
     for (; unit >= unit_count(job, piece.part); unit -= unit_count(job, piece.part++))
@@ -125,11 +61,7 @@ static void compute(const void *argument, int first, int end, int worker) {
     Scratch *scratch = view_row(job->call->scratch, worker);
     while (first < end) {
         Piece piece = next_piece(job, first, end);
-        for (int i = 0; i <= job->call->node->matmul.gated; i++)
-            multiply(&(Product){&piece.part[i].matrix, piece.first_row, piece.row_count,
-                                job->inputs + piece.first_token, piece.token_count, scratch->sums[i],
-                                scratch->product});
-        finish(job->call, piece, scratch);
+        ISA(compute_piece)(job->call, &piece, job->inputs + piece.first_token, scratch);
         first += (int)divide_up(piece.row_count, job->unit_rows);
     }
 }

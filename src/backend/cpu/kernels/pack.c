@@ -141,11 +141,11 @@ Packed ISA(packed_shape)(const Weight *weight) {
 }
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight) {
-    return weight->transposed ? LANES * format_bytes(weight->format, weight->columns) : 0;
+    return weight_is_gathered(weight) ? LANES * format_bytes(weight->format, weight->columns) : 0;
 }
 
 void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scratch) {
     pool_run(pool, pack_units, &(Job){weight, packed, scratch}, (int)divide_up(packed->rows, ROW_UNIT));
     if (weight->in_file)
-        mapping_forget(weight->data, weight_bytes(weight));
+        mapping_forget(weight->data, weight_extent(weight));
 }
