@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "graph/ops/encoder.h"
+#include "graph/ops/linear_attention.h"
 #include "graph/weight.h"
 
 // A node's place in its graph, counted from 1.
@@ -27,12 +28,14 @@ typedef enum {
     OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
     OP_ATTEND,   // (queries, store, sinks?)  a sink is a score for each head, with no value
     OP_CONVOLVE, // (x)                each column with its own past
+    OP_LINEAR_ATTEND, // (queries, keys, values, decays, gates, rates?)
     OP_ROUTE,    // (scores, bias?, gains?)  chooses experts; the bias counts only for choosing, a gain for weighing
     OP_ROUTED,   // (x, route?)        a matmul for each slot; x has a slot for each, or one for all
     OP_MIX,      // (x, route)         the slots, times the route's weights, added in their order
     OP_JOIN,     // (a, b)             each of a's `slots` slots, followed by b's
     OP_ADD,      // (a, b)
     OP_MULTIPLY, // (a, b)
+    OP_BLEND,    // (a, b, share)      a + (b − a) × share
     OP_SCALE,    // (x)                x × `factor`
     OP_ACTIVATE, // (x)
     OP_SLICE,    // (x)                some of its columns
@@ -135,6 +138,7 @@ typedef struct {
         Store store;
         Attend attend;
         Convolve convolve;
+        LinearAttend linear_attend;
         Route route;
         Routed routed;
         int slots;

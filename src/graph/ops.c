@@ -23,7 +23,7 @@ static bool expect_readable(const Weight *weight, Error *error) {
     return true;
 }
 
-static bool expect_vector(const Weight *weight, Error *error) {
+bool expect_vector(const Weight *weight, Error *error) {
     return weight->rows == 1 ? expect_readable(weight, error) : fail(error, "%s is not a vector", weight->name);
 }
 
@@ -133,6 +133,11 @@ static bool binary_shape(const Graph *graph, Node *node, Error *error) {
     return expect_width("the second operand", input_width(graph, node, 1), node->width, error);
 }
 
+static bool blend_shape(const Graph *graph, Node *node, Error *error) {
+    return binary_shape(graph, node, error) &&
+           expect_width("the share", input_width(graph, node, 2), node->width, error);
+}
+
 static bool slice_shape(const Graph *graph, Node *node, Error *error) {
     (void)graph;
     Slice slice = node->slice;
@@ -187,12 +192,14 @@ static const OpRule rules[OP_COUNT] = {
     [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
     [OP_ATTEND] = {"attend", 2, 3, sizeof(Attend), false, attend_shape},
     [OP_CONVOLVE] = {"convolve", 1, 1, sizeof(Convolve), true, convolve_shape},
+    [OP_LINEAR_ATTEND] = {"linear_attend", 5, 6, sizeof(LinearAttend), true, linear_attend_shape},
     [OP_ROUTE] = {"route", 1, 3, sizeof(Route), false, route_shape},
     [OP_ROUTED] = {"routed", 1, 2, sizeof(Routed), false, routed_shape},
     [OP_MIX] = {"mix", 2, 2, 0, false, mix_shape},
     [OP_JOIN] = {"join", 2, 2, sizeof(int), false, join_shape},
     [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
     [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
+    [OP_BLEND] = {"blend", 3, 3, 0, false, blend_shape},
     [OP_SCALE] = {"scale", 1, 1, sizeof(float), false, NULL},
     [OP_ACTIVATE] = {"activate", 1, 1, sizeof(Activation), false, NULL},
     [OP_SLICE] = {"slice", 1, 1, sizeof(Slice), false, slice_shape},

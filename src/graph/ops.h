@@ -19,7 +19,9 @@ const OpRule *op_rule(Op op);
 int input_width(const Graph *graph, const Node *node, int index);
 bool expect_width(const char *what, int found, int expected, Error *error);
 bool expect_parts(const char *what, int width, int divisor, Error *error);
+bool expect_vector(const Weight *weight, Error *error);
 bool check_projection(const Projection *projection, int width, Error *error);
 
 typedef bool ShapeRule(const Graph *graph, Node *node, Error *error);
 ShapeRule route_shape, routed_shape, mix_shape, join_shape;
+ShapeRule linear_attend_shape;

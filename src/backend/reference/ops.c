@@ -5,6 +5,7 @@
 
 #include "backend/reference/encoder.h"
 #include "backend/reference/experts.h"
+#include "backend/reference/linear_attention.h"
 #include "backend/reference/recurrent.h"
 #include "graph/scalar.h"
 #include "tensor/half.h"
@@ -90,6 +91,11 @@ static void norm(const Row *row) {
             row->out[first + i] = (float)((x[i] - mean) / sqrt(variance + norm->epsilon) * gain + bias);
         }
     }
+}
+
+static void blend(const Row *row) {
+    for (int i = 0; i < row->node->width; i++)
+        row->out[i] = (float)(row->in[0][i] + ((double)row->in[1][i] - row->in[0][i]) * row->in[2][i]);
 }
 
 static void rope(const Row *row) {
@@ -183,6 +189,11 @@ static bool evaluate_row(const Row *row) {
         break;
     case OP_ATTEND:
         return attend(row);
+    case OP_LINEAR_ATTEND:
+        return reference_linear_attend(row);
+    case OP_BLEND:
+        blend(row);
+        break;
     case OP_CONVOLVE:
         return reference_convolve(row);
     case OP_ROUTE:

@@ -9,7 +9,9 @@ static bool makes_whole_groups(const Graph *graph, const Node *node) {
         return node->routed.stacks[0]->weight->rows % QUANTISED_GROUP == 0;
     if (node->op == OP_ATTEND)
         return graph_input(graph, node, 1)->store.value_size % QUANTISED_GROUP == 0;
-    return node->op == OP_NORM || op_is_elementwise(node->op);
+    if (node->op == OP_LINEAR_ATTEND)
+        return node->linear_attend.value_size % QUANTISED_GROUP == 0;
+    return node->op == OP_NORM || node->op == OP_BLEND || op_is_elementwise(node->op);
 }
 
 static Value visit(Rewrite *rewrite, Value value) {

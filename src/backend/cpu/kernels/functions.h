@@ -1,4 +1,4 @@
-// The exponential and the activations, a vector at a time.
+// The exponential and the activations, a vector at a time, and the norm.
 #pragma once
 
 #include <math.h>
@@ -81,4 +81,28 @@ INLINE Floats activate(Activation activation, Floats x) {
         break;
     }
     return x;
+}
+
+// The mean of (x − centre), or of its square. Two sums hide the addition's latency.
+INLINE float mean_of(const float *x, int count, float centre, bool squared) {
+    Floats sum = splat(0), other = splat(0);
+    for (int i = 0; i < count; i += LANES) {
+        Floats value = keep_some(load(x + i) - centre, count - i), next = other;
+        other = squared ? multiply_add(value, value, sum) : value + sum;
+        sum = next;
+    }
+    return sum_lanes(sum + other)[0] / (float)count;
+}
+
+// One span. The gain and the bias may be NULL.
+INLINE void normalise(Norm norm, const float *x, const float *gain, const float *bias, float *out) {
+    float mean = norm.centred ? mean_of(x, norm.span, 0, false) : 0;
+    float variance = mean_of(x, norm.span, mean, true);
+    // An overflow must not pass for a row of zeros.
+    float factor = isinf(variance) ? NAN : 1 / sqrtf(variance + norm.epsilon);
+    for (int i = 0; i < norm.span; i += LANES) {
+        Floats value = (load(x + i) - mean) * factor;
+        value = gain ? value * load(gain + i) : value;
+        store_some(out + i, bias ? value + load(bias + i) : value, norm.span - i);
+    }
 }

@@ -36,15 +36,10 @@ static void elementwise(const Call *call, int row, float *out) {
     }
 }
 
-// The mean of (x − centre), or of its square. Two sums hide the addition's latency.
-INLINE float mean_of(const float *x, int count, float centre, bool squared) {
-    Floats sum = splat(0), other = splat(0);
-    for (int i = 0; i < count; i += LANES) {
-        Floats value = keep_some(load(x + i) - centre, count - i), next = other;
-        other = squared ? multiply_add(value, value, sum) : value + sum;
-        sum = next;
-    }
-    return sum_lanes(sum + other)[0] / (float)count;
+static void blend(const Call *call, int row, float *out) {
+    const float *a = input(call, 0, row), *b = input(call, 1, row), *share = input(call, 2, row);
+    for (int i = 0, width = call->node->width; i < width; i += LANES)
+        store(out + i, multiply_add(load(b + i) - load(a + i), load(share + i), load(a + i)));
 }
 
 // A gain or bias, for the span that starts at column `first`.
@@ -59,15 +54,7 @@ static void norm(const Call *call, int row, float *out) {
     for (int first = 0; first < call->node->width; first += norm.span) {
         const float *x = input(call, 0, row) + first;
         const float *gain = norm_parameter(call, 1, row, first), *bias = norm_parameter(call, 2, row, first);
-        float mean = norm.centred ? mean_of(x, norm.span, 0, false) : 0;
-        float variance = mean_of(x, norm.span, mean, true);
-        // An overflow must not pass for a row of zeros.
-        float factor = isinf(variance) ? NAN : 1 / sqrtf(variance + norm.epsilon);
-        for (int i = 0; i < norm.span; i += LANES) {
-            Floats value = (load(x + i) - mean) * factor;
-            value = gain ? value * load(gain + i) : value;
-            store_some(out + first + i, bias ? value + load(bias + i) : value, norm.span - i);
-        }
+        normalise(norm, x, gain, bias, out + first);
     }
 }
 
@@ -75,4 +62,5 @@ const Kernel ISA(constant) = {.prepared_bytes = constant_bytes, .prepare = prepa
 const Kernel ISA(lookup) = {.row = lookup};
 const Kernel ISA(copy) = {.row = copy};
 const Kernel ISA(elementwise) = {.row = elementwise};
+const Kernel ISA(blend) = {.row = blend};
 const Kernel ISA(norm) = {.row = norm};
