@@ -1,11 +1,10 @@
 // Inlay runs language models. docs/library.md lists the keys of every JSON object named here.
 //
 // Errors     A function that fails returns NULL or -1, and inlay_last_error() says why. NULL arguments are errors
-// unless
-//            noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
+//            unless noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
 // Ownership  Arguments are only borrowed. A result that is neither const nor a handle goes to inlay_free(). Handles may
 //            be closed in any order: each keeps what it needs alive. Closing or freeing NULL does nothing.
-// Threads    A model may be used from many threads at once; a session, with its reply, from one at a time.
+// Threads    A model or scheduler may be used from many threads at once; a session or reply from one at a time.
 // Text       Strings are UTF-8 and end in a NUL. Text that may hold NULs has a length in bytes as well.
 #ifndef INLAY_INLAY_H
 #define INLAY_INLAY_H
@@ -19,6 +18,7 @@ extern "C" {
 
 typedef struct inlay_model inlay_model;
 typedef struct inlay_session inlay_session;
+typedef struct inlay_scheduler inlay_scheduler;
 typedef struct inlay_reply inlay_reply;
 
 const char *inlay_version(void);
@@ -48,6 +48,9 @@ char *inlay_detokenize(inlay_model *model, const int32_t *tokens, int32_t count,
 
 // 1 if the model has a chat template, or 0 if it can only continue a raw prompt.
 int32_t inlay_model_can_chat(inlay_model *model);
+
+// JSON: what the model's requests may ask for, and its chat template's text. It reads no weights.
+char *inlay_model_capabilities(inlay_model *model);
 
 // The prompt that the model's chat template makes of a request (see inlay_reply_open). `length` may be NULL.
 char *inlay_render(inlay_model *model, const char *request, uint64_t *length);
@@ -83,20 +86,66 @@ int32_t inlay_session_rewind(inlay_session *session, int32_t position);
 // continuing a raw {"prompt": "Once"}. Pass the whole conversation each time: the session reuses what it has seen.
 // Until the reply ends or is closed, nothing else may change the session.
 inlay_reply *inlay_reply_open(inlay_session *session, const char *request);
-void inlay_reply_close(inlay_reply *reply);
+void inlay_reply_close(inlay_reply *reply); // Cancels it, if it has not ended.
 
 // Checks a request's keys and settings, but not its prompt, before there is a model to give it to. Returns 0.
 int32_t inlay_request_check(const char *request);
 
-// Computes the next piece of valid UTF-8 and returns its length, or 0 once the reply has ended. The piece is valid
-// until the next call.
+// The number of tokens in a request's prompt, which may exceed the context. It reads no weights.
+int32_t inlay_request_count(inlay_model *model, const char *request);
+
+enum {
+    INLAY_EVENT_CONTENT = 1, // A piece of the answer.
+    INLAY_EVENT_REASONING,   // A piece of the thinking before it.
+    INLAY_EVENT_TOOL_CALL,   // A call begins. JSON: "id" and "name".
+    INLAY_EVENT_ARGUMENTS,   // A piece of a call's arguments. The pieces join into a JSON object.
+    INLAY_EVENT_LOGPROBS,    // JSON about one token, before any text that it completes.
+    INLAY_EVENT_FINISH,      // A choice has ended. JSON: "finish_reason", "stop_sequence" and "completion_tokens".
+    INLAY_EVENT_END,         // Every choice has ended. JSON: the summary. Further reads give it again.
+};
+
+typedef struct inlay_event {
+    const char *text; // Valid UTF-8, until the reply is next read or closed.
+    int32_t length;   // Of the text.
+    int32_t kind;
+    int32_t choice; // Below the request's "n".
+    int32_t call;   // Counts a choice's tool calls from 0.
+} inlay_event;
+
+// Returns 1 with the next event, or 0 if there was none within the time (-1 for no limit). A reply that has failed gives
+// its earlier events, and then -1. A session's reply is computed in this call, which looks at the time between steps.
+int32_t inlay_reply_read(inlay_reply *reply, inlay_event *event, int32_t milliseconds);
+
+// Reads up to the next piece of the first choice's content and returns its length, or 0 once the reply has ended.
 int32_t inlay_reply_next(inlay_reply *reply, const char **piece);
 
 // Makes the reply end soon, even inside its prompt. Safe from any thread and from a signal handler.
 void inlay_reply_cancel(inlay_reply *reply);
 
-// JSON: "finish_reason" ("stop", "length", "cancelled", "error", or null so far), token counts, the seed and timings.
+// JSON: "finish_reason" (null so far), token counts, the seed and timings.
 char *inlay_reply_summary(inlay_reply *reply);
+
+// Schedulers: many replies at once, computed on a thread of their own, with one cache of their prefixes
+
+// Reads the weights. `options` is NULL or JSON, such as {"max_running": 32, "max_waiting": 256, "budget": 1000000000}.
+inlay_scheduler *inlay_scheduler_open(inlay_model *model, const char *options);
+void inlay_scheduler_close(inlay_scheduler *scheduler); // Its open replies go on.
+
+enum { INLAY_BAD_REQUEST = 1, INLAY_CONTEXT_EXCEEDED, INLAY_QUEUE_FULL, INLAY_OUT_OF_MEMORY };
+
+typedef struct inlay_refusal {
+    int32_t kind;
+    int32_t prompt_tokens, context; // For INLAY_CONTEXT_EXCEEDED.
+} inlay_refusal;
+
+// As inlay_reply_open. It reads the request on this thread and does not wait for the engine. `refusal` may be NULL.
+inlay_reply *inlay_scheduler_submit(inlay_scheduler *scheduler, const char *request, inlay_refusal *refusal);
+
+// Sets the most bytes that the cache may hold, from the next step on. Returns 0.
+int32_t inlay_scheduler_set_budget(inlay_scheduler *scheduler, uint64_t bytes);
+
+// JSON: what it holds now, and counters since it was opened. It does not wait for the engine.
+char *inlay_scheduler_metrics(inlay_scheduler *scheduler);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
