@@ -5,10 +5,19 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/files/*.c src/text/*.c sr
 add_library(inlay_engine OBJECT ${engine_sources})
 target_link_libraries(inlay_engine PUBLIC inlay_core PkgConfig::ENGINE)
 
-add_library(inlay_static STATIC ${kernel_objects})
-add_library(inlay_shared SHARED ${kernel_objects})
+# Tests reach inside; programs do not.
+add_library(inlay_internals STATIC ${kernel_objects})
+target_link_libraries(inlay_internals PRIVATE inlay_core inlay_engine)
+target_include_directories(inlay_internals PUBLIC src include)
+
+# One object whose inner names are local, so that they cannot clash with a program's.
+add_custom_command(OUTPUT inlay_sealed.o DEPENDS inlay_internals
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:inlay_internals> -o inlay_sealed.o
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden inlay_sealed.o)
+add_library(inlay_static STATIC inlay_sealed.o)
+add_library(inlay_shared SHARED ${kernel_objects} $<TARGET_OBJECTS:inlay_core> $<TARGET_OBJECTS:inlay_engine>)
 foreach(library inlay_static inlay_shared)
-  target_link_libraries(${library} PRIVATE inlay_core inlay_engine)
+  target_link_libraries(${library} PRIVATE PkgConfig::ENGINE Threads::Threads m)
   target_include_directories(${library} PUBLIC include)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME inlay)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME inlay LINKER_LANGUAGE C)
 endforeach()

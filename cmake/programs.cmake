@@ -8,14 +8,8 @@ add_library(inlay_hub STATIC ${hub_sources})
 target_include_directories(inlay_hub PUBLIC app)
 target_link_libraries(inlay_hub PUBLIC PkgConfig::APP Threads::Threads)
 
-# The library as one object whose inner names are local, so that they cannot clash with a program's.
-add_custom_command(OUTPUT inlay_sealed.o DEPENDS inlay_static
-  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:inlay_static> -o inlay_sealed.o
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden inlay_sealed.o)
-
-add_executable(inlay ${app_sources} inlay_sealed.o)
-target_include_directories(inlay PRIVATE include)
-target_link_libraries(inlay PRIVATE inlay_hub PkgConfig::ENGINE m)
+add_executable(inlay ${app_sources})
+target_link_libraries(inlay PRIVATE inlay_hub inlay_static m)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})
