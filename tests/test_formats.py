@@ -9,7 +9,7 @@ from architectures import CASES
 from architectures.llama import llama
 from tiny import TOLERANCE, distance, inlay_logits, quantise, transformers_logits
 
-KINDS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+KINDS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "MXFP4"]
 WIDE = llama("wide", hidden_size=256, intermediate_size=768, num_hidden_layers=1)
 
 

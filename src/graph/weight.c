@@ -19,15 +19,22 @@ static size_t stored_row_count(const Weight *weight) {
     return weight->run ? (size_t)(weight->rows / weight->run) * weight->step : (size_t)weight->rows;
 }
 
+// Of `count` weights, at `data`.
+static size_t data_bytes(const Weight *weight, size_t count) {
+    return weight->exponents ? count / 2 : format_bytes(weight->format, count);
+}
+
 size_t weight_extent(const Weight *weight) {
     size_t rows = stored_row(weight, weight->rows - 1) + 1;
-    return format_bytes(weight->format, weight->transposed ? (weight->columns - 1) * stored_row_count(weight) + rows
-                                                           : rows * weight->columns);
+    return data_bytes(weight, weight->transposed ? (weight->columns - 1) * stored_row_count(weight) + rows
+                                                 : rows * weight->columns);
 }
 
 Weight weight_skip_rows(const Weight *weight, int64_t count) {
     Weight rest = *weight;
-    rest.data += count * format_bytes(weight->format, weight->transposed ? 1 : weight->columns);
+    rest.data += count * data_bytes(weight, weight->transposed ? 1 : weight->columns);
+    if (weight->exponents)
+        rest.exponents += count * (weight->columns / weight->format->block_length);
     return rest;
 }
 
@@ -38,6 +45,11 @@ static inline void gather(const uint8_t *from, size_t step, int count, size_t si
 
 const uint8_t *weight_row(const Weight *weight, int row, void *scratch) {
     size_t index = stored_row(weight, row);
+    if (weight->exponents) {
+        Weight from = weight_skip_rows(weight, (int64_t)index);
+        mxfp4_from_parts(from.data, from.exponents, weight->columns / weight->format->block_length, scratch);
+        return scratch;
+    }
     if (!weight->transposed)
         return weight->data + index * format_bytes(weight->format, weight->columns);
     if (weight->format->block_bytes == 2)
@@ -48,5 +60,9 @@ const uint8_t *weight_row(const Weight *weight, int row, void *scratch) {
 }
 
 void weight_row_to_floats(const Weight *weight, int row, float *out) {
-    format_to_floats(weight->format, weight_row(weight, row, out), weight->columns, out);
+    // Blocks are gathered at the end of `out`, where each is read before the floats reach it.
+    uint8_t *scratch = (uint8_t *)out;
+    if (weight->exponents)
+        scratch += weight->columns * sizeof *out - format_bytes(weight->format, weight->columns);
+    format_to_floats(weight->format, weight_row(weight, row, scratch), weight->columns, out);
 }

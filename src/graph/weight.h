@@ -8,10 +8,11 @@ typedef struct {
     const Format *format;
     int rows, columns; // A row for each output; a vector is one row.
     const uint8_t *data;
-    bool in_file;    // `data` lies in a Mapping, so its pages can be dropped once they are read.
-    bool transposed; // Stored as [columns][rows]. Float types only.
-    int interleaved; // If not 0, each head of this many rows is read as 0, half, 1, half + 1, ...
-    int run, step;   // If not 0, it takes only the first `run` of every `step` stored rows.
+    bool in_file;             // `data` lies in a Mapping, so its pages can be dropped once they are read.
+    bool transposed;          // Stored as [columns][rows]. Float types only.
+    int interleaved;          // If not 0, each head of this many rows is read as 0, half, 1, half + 1, ...
+    int run, step;            // If not 0, it takes only the first `run` of every `step` stored rows.
+    const uint8_t *exponents; // If not NULL, MXFP4's lie here, and `data` has only the codes.
 } Weight;
 
 size_t weight_bytes(const Weight *weight);
@@ -21,7 +22,7 @@ size_t weight_extent(const Weight *weight); // From `data` to its last byte, wit
 Weight weight_skip_rows(const Weight *weight, int64_t count);
 
 static inline bool weight_is_gathered(const Weight *weight) {
-    return weight->transposed;
+    return weight->transposed || weight->exponents;
 }
 
 // The stored bytes of a row. A gathered weight puts them in `scratch`, which has room for a row.

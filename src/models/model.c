@@ -38,8 +38,9 @@ static const Architecture *find_architecture(const Source *source, Error *error)
 static bool refuse_quantised_folder(const Source *source, Error *error) {
     json_object *quantisation = json_member(source->config, "quantization_config");
     Text method = json_text(json_member(quantisation, "quant_method"));
-    return !quantisation || fail(error, "quantised safetensors (%.*s) are not supported: use a GGUF file",
-                                 TEXT_ARGUMENTS(method.length ? method : text_of("quantization_config")));
+    return !quantisation || text_is(method, "mxfp4") ||
+           fail(error, "quantised safetensors (%.*s) are not supported: use a GGUF file",
+                TEXT_ARGUMENTS(method.length ? method : text_of("quantization_config")));
 }
 
 static bool read_sizes(Net *net, int context) {

@@ -7,6 +7,7 @@
 
 extern const Format format_q4_0, format_q4_1, format_q5_0, format_q5_1, format_q8_0;
 extern const Format format_q4_k, format_q5_k, format_q6_k;
+extern const Format format_mxfp4;
 
 static inline uint16_t read_half(const uint8_t *bytes) {
     uint16_t half;

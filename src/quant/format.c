@@ -1,5 +1,7 @@
 #include "quant/format.h"
 
+#include <math.h>
+
 #include "base/sizes.h"
 #include "quant/families.h"
 #include "tensor/half.h"
@@ -10,7 +12,7 @@ static const Format bf16 = {.id = FORMAT_BF16, .name = "BF16", .block_length = 1
 
 static const Format *const formats[] = {
     &f32,         &f16,         &bf16,        &format_q4_0, &format_q4_1, &format_q5_0,
-    &format_q5_1, &format_q8_0, &format_q4_k, &format_q5_k, &format_q6_k,
+    &format_q5_1, &format_q8_0, &format_q4_k, &format_q5_k, &format_q6_k, &format_mxfp4,
 };
 
 const Format *format_find(uint32_t id) {
@@ -21,15 +23,17 @@ const Format *format_find(uint32_t id) {
 }
 
 static void unpacked_to_floats(const Format *format, const Unpacked *in, int count, float *out) {
-    int zero = format->has_min ? 0 : 1 << (format->code_bits - 1);
+    int zero = format->has_min ? 0 : 1 << ((format->table ? format->table_bits : format->code_bits) - 1);
     bool has_factors = format->run_length < format->block_length;
     for (int run = 0, first = 0; first < count; run++, first += format->run_length) {
         int block = first / format->block_length;
-        float scale = f16_to_float(in->scales[block]) * (has_factors ? (float)in->scale_factors[run] : 1), min = 0;
+        float scale = format->has_exponent ? ldexpf(1, in->scales[block] - 128) : f16_to_float(in->scales[block]),
+              min = 0;
+        scale *= has_factors ? (float)in->scale_factors[run] : 1;
         if (format->has_min)
             min = f16_to_float(in->mins[block]) * (has_factors ? (float)in->min_factors[run] : 1);
         for (int i = first; i < first + format->run_length; i++)
-            out[i] = scale * (float)(in->codes[i] - zero) - min;
+            out[i] = scale * (float)((format->table ? format->table[in->codes[i]] : in->codes[i]) - zero) - min;
     }
 }
 

@@ -18,6 +18,7 @@ typedef enum {
     FORMAT_Q5_K = 13,
     FORMAT_Q6_K = 14,
     FORMAT_BF16 = 30,
+    FORMAT_MXFP4 = 39,
 } FormatId;
 
 enum { UNPACKED_LENGTH = 256 };
@@ -28,10 +29,11 @@ enum { QUANTISED_GROUP = 32 }; // The inputs of quantised weights have a scale f
 //
 //     weight = scale × scale_factor × (code − zero) − min × min_factor
 //
-// Codes are unsigned. `zero` is the middle of their range, or 0 in formats that have a min.
+// Codes are unsigned. `zero` is the middle of their range, or 0 in formats that have a min. In a format with a
+// table, the code's entry takes its place.
 typedef struct {
     uint8_t codes[UNPACKED_LENGTH];
-    uint16_t scales[8], mins[8];               // f16, one a block
+    uint16_t scales[8], mins[8];               // One a block: f16, or an exponent e that stands for 2^(e − 128).
     int8_t scale_factors[16], min_factors[16]; // One a run; unset where a block is a single run.
 } Unpacked;
 
@@ -43,6 +45,9 @@ typedef struct {
     bool has_min;
     // Unpacks consecutive blocks, as many as fit in an Unpacked at most. NULL for the float types.
     void (*unpack)(const uint8_t *restrict blocks, int count, Unpacked *restrict out);
+    const uint8_t *table; // 16 entries of `table_bits` bits, or NULL.
+    int table_bits;
+    bool has_exponent; // In place of an f16 scale.
 } Format;
 
 // NULL for an id that Inlay does not read.
@@ -59,3 +64,7 @@ static inline size_t format_bytes(const Format *format, size_t count) {
 
 // A float type may be widened in place, from the start of `out`.
 void format_to_floats(const Format *format, const void *stored, size_t count, float *out);
+
+// Makes `count` MXFP4 blocks from the parts that safetensors keeps apart, where each byte holds two neighbours.
+void mxfp4_from_parts(const uint8_t *restrict pairs, const uint8_t *restrict exponents, int count,
+                      uint8_t *restrict block);

@@ -58,6 +58,6 @@ static void unpack_q6_k(const uint8_t *restrict block, int count, Unpacked *rest
     out->scales[0] = read_half(block + 208);
 }
 
-const Format format_q4_k = {FORMAT_Q4_K, "Q4_K", LENGTH, 144, 4, 32, true, unpack_q4_k};
-const Format format_q5_k = {FORMAT_Q5_K, "Q5_K", LENGTH, 176, 5, 32, true, unpack_q5_k};
-const Format format_q6_k = {FORMAT_Q6_K, "Q6_K", LENGTH, 210, 6, 16, false, unpack_q6_k};
+const Format format_q4_k = {FORMAT_Q4_K, "Q4_K", LENGTH, 144, 4, 32, true, .unpack = unpack_q4_k};
+const Format format_q5_k = {FORMAT_Q5_K, "Q5_K", LENGTH, 176, 5, 32, true, .unpack = unpack_q5_k};
+const Format format_q6_k = {FORMAT_Q6_K, "Q6_K", LENGTH, 210, 6, 16, false, .unpack = unpack_q6_k};

@@ -56,8 +56,8 @@ static void unpack_q8_0(const uint8_t *restrict block, int count, Unpacked *rest
     }
 }
 
-const Format format_q4_0 = {FORMAT_Q4_0, "Q4_0", LENGTH, 18, 4, LENGTH, false, unpack_q4_0};
-const Format format_q4_1 = {FORMAT_Q4_1, "Q4_1", LENGTH, 20, 4, LENGTH, true, unpack_q4_1};
-const Format format_q5_0 = {FORMAT_Q5_0, "Q5_0", LENGTH, 22, 5, LENGTH, false, unpack_q5_0};
-const Format format_q5_1 = {FORMAT_Q5_1, "Q5_1", LENGTH, 24, 5, LENGTH, true, unpack_q5_1};
-const Format format_q8_0 = {FORMAT_Q8_0, "Q8_0", LENGTH, 34, 8, LENGTH, false, unpack_q8_0};
+const Format format_q4_0 = {FORMAT_Q4_0, "Q4_0", LENGTH, 18, 4, LENGTH, false, .unpack = unpack_q4_0};
+const Format format_q4_1 = {FORMAT_Q4_1, "Q4_1", LENGTH, 20, 4, LENGTH, true, .unpack = unpack_q4_1};
+const Format format_q5_0 = {FORMAT_Q5_0, "Q5_0", LENGTH, 22, 5, LENGTH, false, .unpack = unpack_q5_0};
+const Format format_q5_1 = {FORMAT_Q5_1, "Q5_1", LENGTH, 24, 5, LENGTH, true, .unpack = unpack_q5_1};
+const Format format_q8_0 = {FORMAT_Q8_0, "Q8_0", LENGTH, 34, 8, LENGTH, false, .unpack = unpack_q8_0};

@@ -10,7 +10,7 @@
 enum { MAX_GROUPS = 256, WIDEST_INT8_RESULT = 96 };
 
 const FormatId all_formats[] = {FORMAT_F32,  FORMAT_F16,  FORMAT_BF16, FORMAT_Q4_0, FORMAT_Q4_1, FORMAT_Q5_0,
-                                FORMAT_Q5_1, FORMAT_Q8_0, FORMAT_Q4_K, FORMAT_Q5_K, FORMAT_Q6_K};
+                                FORMAT_Q5_1, FORMAT_Q8_0, FORMAT_Q4_K, FORMAT_Q5_K, FORMAT_Q6_K, FORMAT_MXFP4};
 
 static struct {
     const char *name;

@@ -41,4 +41,4 @@ typedef struct {
 // A narrow result of whole groups is then checked again as the int8 input of a matmul.
 void check(Sketch *sketch, Value result, Trial trial);
 
-extern const FormatId all_formats[11];
+extern const FormatId all_formats[12];

@@ -64,6 +64,10 @@ static void fill_block(Sketch *sketch, const Format *format, int row, uint8_t *b
         block[i] = random_below(&sketch->seed, 256);
     if (row < SUBNORMAL_ROW)
         memset(codes_first ? block : block + format->block_bytes - code_bytes, extremes[row], code_bytes);
+    if (format->has_exponent) { // No entry of the table is past ±12, and f16 ends at 2⁻²⁴.
+        block[0] = (row == SUBNORMAL_ROW ? 90 : 125) - random_below(&sketch->seed, 3);
+        return;
+    }
     float limit = format->run_length < format->block_length ? 1.0f / 64 : 1;
     fill_scale(sketch, row == SUBNORMAL_ROW ? 0x1p-15f : ldexpf(limit, -format->code_bits),
                codes_first ? block + format->block_bytes - 2 : block);

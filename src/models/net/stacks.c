@@ -1,4 +1,7 @@
 // Stacks of matrices, in each way that files store them.
+#include <inttypes.h>
+
+#include "base/sizes.h"
 #include "models/net/experts.h"
 
 const Weight *weight_runs(Block b, const Weight *matrix, int first, int run, int step) {
@@ -41,6 +44,40 @@ static const Weight *bind_member(Block b, const NamedTensor *found, int count, i
     return weight;
 }
 
+static const uint8_t *bind_bytes(Block b, const NamedTensor *found, const int64_t *shape, int rank) {
+    const Tensor *tensor = found->tensor;
+    if (!tensor)
+        refuse(b, "the tensor %s is missing", found->name);
+    else if (strcmp(tensor->type_name, "U8") != 0 || tensor->rank != rank ||
+             memcmp(tensor->shape, shape, rank * sizeof *shape) != 0)
+        refuse(b, "%s: expected U8 for %" PRId64 " MXFP4 matrices of %" PRId64 " rows and %" PRId64 " blocks",
+               found->name, shape[0], shape[1], shape[2]);
+    if (!tensor || net_failed(b.net))
+        return NULL;
+    b.net->used[tensor - b.net->settings.source->tensors] = true;
+    return tensor->data;
+}
+
+// Safetensors keep MXFP4 as NAME_blocks and NAME_scales, and always with a row for each output.
+static const Weight *bind_mxfp4(Block b, const char *name, int count, int index, int64_t rows, int64_t columns) {
+    const Format *format = format_find(FORMAT_MXFP4);
+    NamedTensor blocks = find_member(b, name, index, "_blocks"), scales = find_member(b, name, index, "_scales");
+    const int64_t shape[] = {count, rows * (1 + is_paired(blocks.change)), divide_up(columns, format->block_length),
+                             format->block_length / 2};
+    if (columns % format->block_length || shape[1] > MAX_WIDTH)
+        refuse(b, "%s: MXFP4 cannot hold matrices of %" PRId64 "x%" PRId64, blocks.name, shape[1], columns);
+    const uint8_t *codes = bind_bytes(b, &blocks, shape, 4), *exponents = bind_bytes(b, &scales, shape, 3);
+    Weight *weight = net_allocate(b.net, 1, sizeof *weight);
+    if (!weight)
+        return NULL;
+    Weight first = {blocks.tensor->name.data, format, (int)shape[1], (int)columns, codes, .in_file = true,
+                    .exponents = exponents};
+    *weight = weight_skip_rows(&first, index * shape[1]);
+    // Each tensor counts as a parameter a byte, but a block has 32 parameters in its 17 bytes.
+    b.net->model->parameter_count += rows * shape[2] * (format->block_length - format->block_bytes);
+    return own_part(b, weight, blocks.change);
+}
+
 // A pair of bias vectors is read as a matrix of two rows, of which it takes one.
 static const Weight *bind_member_bias(Block b, const char *name, int count, int index, int64_t length) {
     NamedTensor found = find_member(b, name, index, ".bias");
@@ -62,6 +99,8 @@ static const Weight *bind_member_bias(Block b, const char *name, int count, int 
 static const Weight *bind_member_matrix(Block b, const char *name, int count, int index, int64_t rows,
                                         int64_t columns) {
     NamedTensor found = find_member(b, name, index, ".weight");
+    if (!found.tensor && find_member(b, name, index, "_blocks").tensor)
+        return bind_mxfp4(b, name, count, index, rows, columns);
     rows *= 1 + is_paired(found.change);
     bool transposed = found.change == TRANSPOSED || is_alternating(found.change);
     const Weight *whole =

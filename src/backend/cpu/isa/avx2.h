@@ -52,6 +52,10 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     _mm_storel_epi64(bytes, _mm_packs_epi16(shorts, shorts));
 }
 
+INLINE Words look_up_bytes(const void *table, Words bytes) {
+    return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)bytes);
+}
+
 // A run of narrow codes adds up in the two 16-bit halves of a lane. They may wrap on the way, but with the zero point
 // cancelled the result fits: 16 products of ±16 × ±127, or 8 of ±32 × ±127.
 INLINE CodeSum dot_sum_codes(const void *codes) {

@@ -53,6 +53,10 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     _mm_storeu_si128(bytes, _mm512_cvtepi32_epi8((__m512i)x));
 }
 
+INLINE Words look_up_bytes(const void *table, Words bytes) {
+    return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)bytes);
+}
+
 // A dot product starts from the bits of 1.5 × 2²³, where a float's last bit is worth 1. So its integer is at once the
 // float 1.5 × 2²³ + dot, and one multiply-add both converts and scales it. A scale has at most 18 significant bits,
 // so the offset is exact.

@@ -8,6 +8,7 @@
 //   swap_lanes                 exchanges lanes i and i ^ distance
 //   zip                        a0 b0 a1 b1 ..., from the lower or the upper halves
 //   widen_*, narrow_*          LANES f16 values or bytes, from and to memory
+//   look_up_bytes              replaces each byte, which is below 16, by its entry in a table
 //   dot_*                      an exact dot product, four bytes a lane at a time, in a form that is the header's own:
 //       dot_sum_codes          sums 16 of an input's codes
 //       dot_start              from such sums, the start that cancels the weights' zero point

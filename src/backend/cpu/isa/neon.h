@@ -52,6 +52,10 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     memcpy(bytes, &narrow, LANES);
 }
 
+INLINE Words look_up_bytes(const void *table, Words bytes) {
+    return (Words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
+}
+
 INLINE CodeSum dot_sum_codes(const void *codes) {
     return (CodeSum){vaddlvq_s8(vld1q_s8(codes)), 0};
 }

@@ -61,6 +61,15 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     memcpy(bytes, out, sizeof out);
 }
 
+static inline Words look_up_bytes(const void *table, Words bytes) {
+    uint8_t each[sizeof bytes];
+    memcpy(each, &bytes, sizeof each);
+    for (size_t i = 0; i < sizeof each; i++)
+        each[i] = ((const uint8_t *)table)[each[i]];
+    memcpy(&bytes, each, sizeof each);
+    return bytes;
+}
+
 INLINE CodeSum dot_sum_codes(const void *codes) {
     CodeSum sum = {0, 0};
     for (int i = 0; i < 16; i++)

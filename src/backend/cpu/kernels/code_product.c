@@ -55,6 +55,7 @@ static size_t bytes_a_group(const Packed *matrix) {
 static void multiply_streamed(const Product *product, const Tiles *tiles) {
     int stream_rows = product->row_count / streamed_strips(product->token_count);
     CodeTile tile = {.strip_step = stream_rows * product->matrix->row_bytes,
+                     .table = product->matrix->format->table,
                      .end_group = product->matrix->columns / QUANTISED_GROUP,
                      .inputs = product->inputs,
                      .token_step = product->row_count,
@@ -97,7 +98,9 @@ static void multiply_expanded(const Product *product, const Tiles *tiles) {
     Scratch *scratch = product->scratch;
     const int groups = product->matrix->columns / QUANTISED_GROUP, depth = even_part(groups, PANEL_GROUPS, 1);
     const size_t group_bytes = bytes_a_group(product->matrix);
-    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes, .panel = scratch->panel};
+    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
+                     .table = product->matrix->format->table,
+                     .panel = scratch->panel};
     for (int first = 0; first < groups; first += depth) {
         bool is_last = first + depth >= groups;
         tile.first_group = first;

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const uint8_t *packed; // The first strip.
     size_t strip_step;     // In bytes.
+    const uint8_t *table;  // The format's.
     Expanded *panel;       // [group][TILE_STRIPS]
     unsigned first_group, end_group;
     const void *const *inputs;
@@ -47,12 +48,12 @@ INLINE const uint8_t *codes_of(Layout layout, const uint8_t *strip, unsigned gro
     return block_of(layout, strip, group) + codes_offset(layout) + place_in_block(layout, group) * group_bytes(layout);
 }
 
-INLINE Words unpack_word(Layout layout, const uint8_t *codes, int word) {
+INLINE Words unpack_word(Layout layout, const uint8_t *table, const uint8_t *codes, int word) {
     if (layout.bits == 8)
         return load_words(codes + word * sizeof(Words));
     Words nibbles = load_words(codes + word % 4 * sizeof(Words)) >> (word / 4 * 4) & 0x0f0f0f0f;
     if (layout.bits == 4)
-        return nibbles;
+        return layout.table_bits ? look_up_bytes(table, nibbles) : nibbles;
     int width = layout.bits - 4, shift = word * width % 8;
     Words top = load_words(codes + (4 + word * width / 8) * sizeof(Words));
     return nibbles | ((shift < 4 ? top << (4 - shift) : top >> (shift - 4)) & (width == 1 ? 0x10101010 : 0x30303030));
@@ -61,6 +62,8 @@ INLINE Words unpack_word(Layout layout, const uint8_t *codes, int word) {
 // Part 0 is the scale, and part 1 the min.
 INLINE Floats unpack_scale(Layout layout, const uint8_t *strip, unsigned group, int run, int part) {
     const uint8_t *block = block_of(layout, strip, group);
+    if (layout.has_exponent)
+        return (Floats)((Words)widen_bytes(block) << 24 >> 1) * 0.5f;
     Floats scale = widen_halves(block + sizeof(uint16_t) * LANES * part);
     if (!factor_count(layout))
         return scale;
@@ -82,10 +85,11 @@ INLINE Floats unpack_addend(Layout layout, const uint8_t *strip, unsigned group)
 INLINE Words start_of(Layout layout, const Group *input, int run) {
     if (layout.bits == 4 && layout.has_min)
         return dot_start((CodeSum){0, 0}, 0) + (Words){0};
-    return splat_word(layout.bits == 4   ? &input->start_4
-                      : layout.bits == 5 ? &input->start_5
-                      : layout.bits == 6 ? &input->start_6[run]
-                                         : &input->start_8);
+    const int bits = value_bits(layout);
+    return splat_word(bits == 4   ? &input->start_4
+                      : bits == 5 ? &input->start_5
+                      : bits == 6 ? &input->start_6[run]
+                                  : &input->start_8);
 }
 
 INLINE void expand_panel(Layout layout, const CodeTile *given) {
@@ -96,7 +100,7 @@ INLINE void expand_panel(Layout layout, const CodeTile *given) {
             const uint8_t *strip = tile.packed + s * tile.strip_step;
             Expanded expanded;
             unrolled_for (int word = 0; word < GROUP_WORDS; word++)
-                expanded.codes[word] = unpack_word(layout, codes_of(layout, strip, group), word);
+                expanded.codes[word] = unpack_word(layout, tile.table, codes_of(layout, strip, group), word);
             unrolled_for (int word = 0; word < GROUP_WORDS; word++)
                 out->codes[word] = expanded.codes[word];
             unrolled_for (int run = 0; run < QUANTISED_GROUP / layout.run_length; run++)
@@ -116,7 +120,7 @@ typedef struct {
 
 // Where a tile has got to.
 typedef struct {
-    const uint8_t *strips[MOST_STRIPS];
+    const uint8_t *strips[MOST_STRIPS], *table;
     const Expanded *panel;
     const Group *inputs[MOST_TILE_TOKENS];
     unsigned group;
@@ -132,12 +136,13 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
             dots[s][t] = start_of(layout, &at->inputs[t][at->group], run);
     unrolled_for (int word = run * words; word < (run + 1) * words; word++) {
         each_strip (s)
-            codes[s] = shape.expanded ? at->panel[s].codes[word]
-                                      : unpack_word(layout, codes_of(layout, at->strips[s], at->group), word);
+            codes[s] = shape.expanded
+                           ? at->panel[s].codes[word]
+                           : unpack_word(layout, at->table, codes_of(layout, at->strips[s], at->group), word);
         each_token (t) {
             Words input = splat_word(at->inputs[t][at->group].codes + 4 * word);
             each_strip (s)
-                dots[s][t] = dot_add(dots[s][t], codes[s], input, layout.bits == 8);
+                dots[s][t] = dot_add(dots[s][t], codes[s], input, value_bits(layout) == 8);
         }
     }
     Floats products[MOST_STRIPS][MOST_TILE_TOKENS];
@@ -145,7 +150,7 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
         RunScale run_scale =
             shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);
         each_token (t) {
-            products[s][t] = dot_scale(dots[s][t], run_scale.scale, run_scale.offset, layout.bits == 8);
+            products[s][t] = dot_scale(dots[s][t], run_scale.scale, run_scale.offset, value_bits(layout) == 8);
             SETTLE(products[s][t]);
         }
     }
@@ -172,6 +177,7 @@ INLINE void add_mins(TileShape shape, Cursor *at) {
 INLINE void code_tile(TileShape shape, const CodeTile *tile) {
     Cursor at;
     at.panel = tile->panel;
+    at.table = tile->table;
     each_strip (s)
         at.strips[s] = tile->packed + s * tile->strip_step;
     each_token (t)

@@ -11,7 +11,7 @@ typedef struct {
 INLINE void pack_scales(Layout layout, const Unpacked rows[LANES], int block, uint8_t *restrict out) {
     uint8_t *factors = out + factors_offset(layout);
     for (int lane = 0; lane < LANES; lane++) {
-        memcpy(out + sizeof(uint16_t) * lane, &rows[lane].scales[block], sizeof(uint16_t));
+        memcpy(out + scale_bytes(layout) * lane, &rows[lane].scales[block], scale_bytes(layout));
         if (layout.has_min)
             memcpy(out + sizeof(uint16_t) * (LANES + lane), &rows[lane].mins[block], sizeof(uint16_t));
         unrolled_for (int run = 0; run < factor_count(layout); run++) {

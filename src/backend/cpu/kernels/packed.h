@@ -5,6 +5,8 @@
 //     f16 scales[LANES]  f16 mins[LANES]  int8 scale_factors[runs][LANES]  int8 min_factors[runs][LANES]
 //     for each group of 32 columns: `bits` vectors
 //
+// A format with exponents has a byte for each scale.
+//
 // A group is eight words of four codes. Eight-bit codes take a vector a word. Otherwise vector i < 4 has the nibbles
 // of words i and i + 4, and the vectors after them have the bits above.
 //
@@ -21,24 +23,27 @@ enum { PANEL_ROWS = TILE_STRIPS * LANES };
 
 typedef struct {
     int bits, run_length, block_length;
-    bool has_min;
+    bool has_min, has_exponent;
+    int table_bits; // Of the entries that the codes index; 0 without a table.
 } Layout;
 
-// The layouts that kernels are compiled for. Any format with the same four figures shares one.
-#define EACH_LAYOUT(X)               \
-    X(small_4, 4, 32, 32, false)     \
-    X(small_4_min, 4, 32, 32, true)  \
-    X(small_5, 5, 32, 32, false)     \
-    X(small_5_min, 5, 32, 32, true)  \
-    X(small_8, 8, 32, 32, false)     \
-    X(large_4_min, 4, 32, 256, true) \
-    X(large_5_min, 5, 32, 256, true) \
-    X(large_6, 6, 16, 256, false)
+// The layouts that kernels are compiled for. Any format with the same figures shares one.
+#define EACH_LAYOUT(X)                                                    \
+    X(small_4, 4, 32, 32, .has_min = false)                               \
+    X(small_4_min, 4, 32, 32, .has_min = true)                            \
+    X(small_5, 5, 32, 32, .has_min = false)                               \
+    X(small_5_min, 5, 32, 32, .has_min = true)                            \
+    X(small_8, 8, 32, 32, .has_min = false)                               \
+    X(small_4_exponent, 4, 32, 32, .has_exponent = true, .table_bits = 5) \
+    X(large_4_min, 4, 32, 256, .has_min = true)                           \
+    X(large_5_min, 5, 32, 256, .has_min = true)                           \
+    X(large_6, 6, 16, 256, .has_min = false)
 
 #define LAYOUT_ENTRY(name, ...) {__VA_ARGS__},
 
 INLINE Layout format_layout(const Format *format) {
-    return (Layout){format->code_bits, format->run_length, format->block_length, format->has_min};
+    return (Layout){format->code_bits, format->run_length,   format->block_length,
+                    format->has_min,   format->has_exponent, format->table_bits};
 }
 
 // A place in EACH_LAYOUT.
@@ -47,7 +52,8 @@ INLINE int layout_index(const Format *format) {
     int index = 0;
     for (const Layout *known = layouts; known < layouts + COUNT_OF(layouts); known++)
         if (known->bits == format->code_bits && known->run_length == format->run_length &&
-            known->block_length == format->block_length && known->has_min == format->has_min)
+            known->block_length == format->block_length && known->has_min == format->has_min &&
+            known->has_exponent == format->has_exponent && known->table_bits == format->table_bits)
             index = (int)(known - layouts);
     return index;
 }
@@ -56,8 +62,17 @@ INLINE int factor_count(Layout layout) {
     return layout.run_length < layout.block_length ? layout.block_length / layout.run_length : 0;
 }
 
+// Of the numbers that are multiplied.
+INLINE int value_bits(Layout layout) {
+    return layout.table_bits ? layout.table_bits : layout.bits;
+}
+
+INLINE size_t scale_bytes(Layout layout) {
+    return layout.has_exponent ? 1 : sizeof(uint16_t);
+}
+
 INLINE size_t factors_offset(Layout layout) {
-    return sizeof(uint16_t) * LANES * (1 + layout.has_min);
+    return scale_bytes(layout) * LANES * (1 + layout.has_min);
 }
 
 INLINE size_t codes_offset(Layout layout) {
