@@ -118,6 +118,34 @@ def gemma3(m: Model) -> None:
             m.norm(f"blk.{i}.{name}.weight", width)
 
 
+@model("qwen3moe-7b")
+def qwen3_moe(m: Model) -> None:
+    """Qwen3-30B-A3B's experts, but fewer and in fewer layers: 7B parameters, of which a token takes 1.2B."""
+    width, expert_width, experts, heads, kv_heads, head_size = 2048, 768, 64, 16, 4, 128
+    m.keys |= {
+        "context_length": 32768,
+        "feed_forward_length": 3 * width,
+        "expert_feed_forward_length": expert_width,
+        "expert_count": experts,
+        "expert_used_count": 8,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": head_size,
+        "attention.value_length": head_size,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.freq_base": 1e6,
+    }
+    for i in m.begin("qwen3moe", layers=22, width=width, vocabulary=50304):
+        m.attention(i, width, heads, kv_heads, head_size)
+        for name in ("attn_q_norm", "attn_k_norm"):
+            m.norm(f"blk.{i}.{name}.weight", head_size)
+        m.norm(f"blk.{i}.ffn_norm.weight", width)
+        m.floats(f"blk.{i}.ffn_gate_inp.weight", experts, width, deviation=width**-0.5)
+        m.matrix(f"blk.{i}.ffn_gate_exps.weight", experts, expert_width, width)
+        m.matrix(f"blk.{i}.ffn_up_exps.weight", experts, expert_width, width)
+        m.matrix(f"blk.{i}.ffn_down_exps.weight", experts, width, expert_width, precise=m.is_precise(i))
+
+
 # Where a block's f16 factors lie, and their ratios. Q4_K's second is that of its mins, which centre the weights.
 FACTORS = {Type.Q8_0: {0: 1.0}, Type.Q5_0: {0: 1.0}, Type.Q6_K: {208: 1.0}, Type.Q4_K: {0: 1.0, 2: 7.5}}
 

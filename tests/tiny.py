@@ -65,7 +65,7 @@ class Gguf:
     tensors: dict
 
     def write(self, path, kind="F32", **options):
-        """Stores the matrices as `kind`, and passes `options` to the writer."""
+        """Stores the matrices as `kind`, which may be a function of the name, and passes `options` to the writer."""
         writer = gguf.GGUFWriter(path, self.architecture, **options)
         writer.add_tokenizer_model("none")
         for key, value in self.keys.items():
@@ -77,8 +77,9 @@ class Gguf:
                     key if key.startswith("general.") else f"{self.architecture}.{key}", value, value_type
                 )
         for name, values in self.tensors.items():
-            if values.ndim > 1 and kind != "F32":
-                writer.add_tensor(name, quantise(values, kind), raw_dtype=gguf.GGMLQuantizationType[kind])
+            own = kind(name) if callable(kind) else kind
+            if values.ndim > 1 and own != "F32":
+                writer.add_tensor(name, quantise(values, own), raw_dtype=gguf.GGMLQuantizationType[own])
             else:
                 writer.add_tensor(name, np.ascontiguousarray(values))
         writer.write_header_to_file()
@@ -119,7 +120,7 @@ class Tiny:
             (folder / "config.json").write_text(json.dumps({"model_type": self.model_type, **self.config}))
         return folder
 
-    def gguf(self):
+    def unconverted(self):
         config = self.model.config
         architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == self.architecture)
         names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
@@ -128,9 +129,12 @@ class Tiny:
             for name, parameter in self.model.named_parameters()
         }
         keys = {key: getattr(config, name) for key, name in KEYS.items() if getattr(config, name, None) is not None}
-        contents = Gguf(self.architecture, keys | rope_keys(getattr(config, "rope_parameters", None)), tensors)
+        return Gguf(self.architecture, keys | rope_keys(getattr(config, "rope_parameters", None)), tensors)
+
+    def gguf(self):
+        contents = self.unconverted()
         if self.convert:
-            self.convert(contents, config)
+            self.convert(contents, self.model.config)
         return contents
 
 

@@ -58,9 +58,10 @@ Setting settings_find_in_layer(const Settings *settings, const char *pattern, in
     if (source_is_gguf(source)) {
         snprintf(setting.name, MAX_NAME, "%s.%s", settings->architecture, key);
         setting.field = metadata_find(&source->metadata, setting.name);
-        setting.found = setting.field != NULL;
-        setting.is_array = setting.found && setting.field->is_array;
-        setting.count = setting.found ? setting.field->count : 0;
+        setting.json = setting.field ? NULL : json_member(settings->defaults, setting.name);
+        setting.found = setting.field || setting.json;
+        setting.is_array = setting.field && setting.field->is_array;
+        setting.count = setting.field ? setting.field->count : setting.found;
         return setting;
     }
     // A multimodal model nests the settings of its text model.

@@ -6,10 +6,16 @@
 
 // clang-format off
 #define EACH_ARCHITECTURE(X) \
+    X(deepseek2) \
+    X(deepseek3) \
     X(gpt2) \
+    X(gpt_oss) \
     X(llama) \
+    X(mixtral) \
     X(qwen2) \
+    X(qwen2_moe) \
     X(qwen3) \
+    X(qwen3_moe) \
     // In alphabetical order.
 // clang-format on
 

@@ -2,8 +2,6 @@
 #include "models/architectures.h"
 
 static Value llama(Net *net) {
-    if (size_setting(net->top, "expert_count", 0))
-        refuse(net->top, "a llama with experts (Mixtral) is not supported");
     Value x = embed(net, "token_embd");
     for (int i = 0; i < net->layer_count; i++)
         x = llama_layer(block(net, i), x);

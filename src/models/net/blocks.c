@@ -1,6 +1,7 @@
 #include "models/net/blocks.h"
 
 #include "base/sizes.h"
+#include "models/net/experts.h"
 
 Value embed(Net *net, const char *name) {
     Block b = net->top;
@@ -183,7 +184,9 @@ Value attention_sublayer(Block b, Value x) {
 }
 
 Value ffn_sublayer(Block b, Value x) {
-    return add(b, x, scale(b, gated_ffn(b, ACTIVATION_SILU, rms_norm(b, "ffn_norm", x)), b.residual_scale));
+    Value h = rms_norm(b, "ffn_norm", x);
+    Value result = has_weight(b, "ffn_gate_inp") ? expert_ffn(b, experts(b), h) : gated_ffn(b, ACTIVATION_SILU, h);
+    return add(b, x, scale(b, result, b.residual_scale));
 }
 
 Value llama_layer(Block b, Value x) {

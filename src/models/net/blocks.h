@@ -86,7 +86,7 @@ Projections queries_keys_values(Block b, Value x);
 // The projections, head norms, RoPE and attention, up to but without "attn_output".
 Value self_attention(Block b, Value x);
 
-// Llama's two sub-layers, each with its RMS norm before and its residual after.
+// Llama's two sub-layers, each with its RMS norm before and its residual after. A layer with a router has experts.
 Value attention_sublayer(Block b, Value x);
 Value ffn_sublayer(Block b, Value x);
 

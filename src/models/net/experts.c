@@ -5,7 +5,9 @@
 Experts experts(Block b) {
     Experts e = {.count = count_setting(b, "expert_count", REQUIRED),
                  .width = count_setting(b, "expert_feed_forward_length", b.ffn_width ? b.ffn_width : REQUIRED),
-                 .route = {.chosen = count_setting(b, "expert_used_count", REQUIRED), .normalised = true, .factor = 1},
+                 .route = {.chosen = count_setting(b, "expert_used_count", REQUIRED),
+                           .normalised = flag_setting(b, "expert_weights_norm", true),
+                           .factor = 1},
                  .gated = true,
                  .activation = configured_activation(b, ACTIVATION_SILU)};
     int64_t shared = (int64_t)size_setting(b, "expert_shared_count", 0) * e.width;

@@ -1,7 +1,7 @@
 // Expert FFNs. A model reads their settings, changes whatever differs, and records them:
 //
 //     Experts e = experts(b);
-//     e.route.normalised = false;
+//     e.gated = false;
 //     x = add(b, x, expert_ffn(b, e, rms_norm(b, "ffn_norm", x)));
 #pragma once
 
@@ -18,7 +18,8 @@ typedef struct {
     Clamp clamp;
 } Experts;
 
-// Gated experts with the configured activation, and softmax scores that are normalised over the chosen.
+// Gated experts with the configured activation, and softmax scores that are normalised over the chosen unless the
+// settings say otherwise.
 Experts experts(Block b);
 
 // As above, but with sigmoid or softmax scores, groups, normalising and scaling as DeepSeek's settings give them.

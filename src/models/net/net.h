@@ -14,7 +14,7 @@ typedef struct {
     const char *const *model_types; // config.json's model_type
     Value (*record)(Net *net);
     Naming naming;
-    const char *defaults;      // JSON: what transformers assumes where config.json is silent.
+    const char *defaults;      // JSON: what transformers assumes where config.json is silent, and whole GGUF keys.
     const char *const *unused; // Patterns, as in a shell, of tensors that are rightly left over.
 } Architecture;
 

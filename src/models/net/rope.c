@@ -80,6 +80,9 @@ static void scale_yarn(Block b, Scaling *scaling) {
     if (has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
         magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /
                     yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale_all_dim", 1));
+    // GGUF keeps only the second of those two, for models in which they are equal.
+    if (has_setting(b, "rope.scaling.yarn_log_multiplier"))
+        magnitude = 1;
     scaling->magnitude *= positive_setting(b, "rope.scaling.yarn_attn_factor", magnitude);
 }
 
