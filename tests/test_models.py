@@ -24,7 +24,8 @@ def test_folder_matches_transformers(inlay, tmp_path, name):
 def test_gguf_matches_llama_cpp_and_transformers(inlay, tmp_path, name):
     path = CASES[name].gguf().write(tmp_path / "model.gguf")
     found = inlay_logits(inlay, path)
-    assert distance(found, llama_cpp_logits(path)) < TOLERANCE
+    if CASES[name].in_llama_cpp:
+        assert distance(found, llama_cpp_logits(path)) < TOLERANCE
     assert distance(found, transformers_logits(CASES[name].model)) < TOLERANCE
 
 

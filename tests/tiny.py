@@ -96,10 +96,21 @@ class Tiny:
     config: dict  # As published files spell it.
     architecture: str | None = None  # GGUF's. None where GGUF cannot express the case.
     convert: Callable | None = None  # Changes a Gguf, given the transformers config, as llama.cpp's converter does.
+    in_llama_cpp: bool = True  # Whether llama.cpp is a reference for the GGUF file.
+    adjust: Callable | None = None  # Changes the transformers model once its parameters are random.
+
+    def create(self):
+        """The transformers model, with any parameters."""
+        config = transformers.AutoConfig.for_model(self.model_type, **json.loads(json.dumps(self.config)))
+        kind = (
+            transformers.AutoModelForImageTextToText
+            if "text_config" in self.config
+            else transformers.AutoModelForCausalLM
+        )
+        return kind.from_config(config, attn_implementation="eager")
 
     def build(self):
-        config = transformers.AutoConfig.for_model(self.model_type, **json.loads(json.dumps(self.config)))
-        model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+        model = self.create().eval()
         generator = torch.Generator().manual_seed(1)
         for name, parameter in model.named_parameters():
             noise = torch.randn(parameter.shape, generator=generator)
@@ -107,6 +118,9 @@ class Tiny:
                 parameter.data = noise / parameter.shape[-1] ** 0.5
             else:
                 parameter.data = 0.3 * noise + (not name.endswith("bias"))
+        if self.adjust:
+            with torch.no_grad():
+                self.adjust(model)
         return model
 
     @functools.cached_property
@@ -141,6 +155,10 @@ class Tiny:
 def rope_keys(rope):
     if not rope:
         return {}
+    if "full_attention" in rope:
+        return rope_keys(rope["full_attention"]) | {
+            "rope.freq_base_swa": float(rope["sliding_attention"]["rope_theta"])
+        }
     keys = {"rope.freq_base": float(rope["rope_theta"])}
     if rope["rope_type"] in ("linear", "yarn", "longrope"):
         keys["rope.scaling.type"] = rope["rope_type"]

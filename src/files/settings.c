@@ -51,12 +51,12 @@ Setting settings_find(const Settings *settings, const char *key) {
 }
 
 Setting settings_find_in_layer(const Settings *settings, const char *pattern, int layer) {
-    char key[MAX_NAME];
-    names_spell(key, "", pattern, layer, "");
     const Source *source = settings->source;
     Setting setting = {0};
     if (source_is_gguf(source)) {
-        snprintf(setting.name, MAX_NAME, "%s.%s", settings->architecture, key);
+        char root[MAX_NAME];
+        snprintf(root, sizeof root, "%s.", settings->architecture);
+        names_spell(setting.name, root, pattern, layer, "");
         setting.field = metadata_find(&source->metadata, setting.name);
         setting.json = setting.field ? NULL : json_member(settings->defaults, setting.name);
         setting.found = setting.field || setting.json;
@@ -64,6 +64,8 @@ Setting settings_find_in_layer(const Settings *settings, const char *pattern, in
         setting.count = setting.field ? setting.field->count : setting.found;
         return setting;
     }
+    char key[MAX_NAME];
+    names_spell(key, "", pattern, layer, "");
     // A multimodal model nests the settings of its text model.
     json_object *text = json_member(source->config, "text_config");
     json_object *const places[] = {layer_config(text ? text : source->config, layer), text, source->config,

@@ -6,16 +6,27 @@
 
 // clang-format off
 #define EACH_ARCHITECTURE(X) \
+    X(deci) \
     X(deepseek2) \
     X(deepseek3) \
+    X(gemma2) \
+    X(gemma3) \
+    X(gemma4) \
     X(gpt2) \
     X(gpt_oss) \
+    X(granite) \
     X(llama) \
+    X(mistral) \
+    X(mistral3) \
     X(mixtral) \
+    X(openelm) \
+    X(phi3) \
     X(qwen2) \
     X(qwen2_moe) \
     X(qwen3) \
     X(qwen3_moe) \
+    X(smollm3) \
+    X(solar) \
     // In alphabetical order.
 // clang-format on
 

@@ -2,6 +2,7 @@ from tiny import VOCABULARY, Tiny
 
 SIZES = {
     "vocab_size": VOCABULARY,
+    "eos_token_id": 2,
     "n_embd": 64,
     "n_layer": 2,
     "n_head": 4,

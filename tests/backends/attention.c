@@ -8,23 +8,32 @@ typedef struct {
     int tokens, wanted;
 } Shape;
 
+typedef struct {
+    float cap;
+    bool sinks;
+} Extras;
+
 // Inputs lie within ±1, and both backends round keys and values to the same f16. An error in a score is a relative one
 // in its weight; weights and their total are each rounded once a key.
-static double attention_bound(Shape shape) {
+static double attention_bound(Shape shape, Extras extras) {
     double score_error = (shape.key_size + 4) * ROUNDING * shape.key_size * shape.scale + 8 * ROUNDING;
+    score_error += extras.cap * (2e-7 + 4 * ROUNDING); // The cap multiplies tanh's error.
     return 2 * score_error + 2 * ((shape.window ? fmin(shape.window, shape.tokens) : shape.tokens) + 16) * ROUNDING;
 }
 
-static void check_attention(Shape shape) {
-    Sketch *sketch = begin("%d heads on %d, sizes %d and %d, window %d, %d tokens", shape.heads, shape.stored_heads,
-                           shape.key_size, shape.value_size, shape.window, shape.tokens);
+static void check_attention(Shape shape, Extras extras) {
+    Sketch *sketch = begin("%d heads on %d, sizes %d and %d, window %d, %d tokens, cap %g, sinks %d", shape.heads,
+                           shape.stored_heads, shape.key_size, shape.value_size, shape.window, shape.tokens, extras.cap,
+                           extras.sinks);
     Value keys = random_input(sketch, shape.stored_heads * shape.key_size);
     Value values = random_input(sketch, shape.stored_heads * shape.value_size);
     Value store = put(sketch, (Node){OP_STORE, {keys, values}, .store = {shape.stored_heads, .window = shape.window}});
     // Taking the wanted rows first spares the reference most of a deep case.
     Value queries = put(sketch, (Node){OP_WANTED, .inputs = {random_input(sketch, shape.heads * shape.key_size)}});
-    check(sketch, put(sketch, (Node){OP_ATTEND, {queries, store}, .attend = {shape.heads, shape.scale}}),
-          (Trial){shape.tokens, shape.wanted, .bound = attention_bound(shape)});
+    Value sinks = extras.sinks ? random_constant(sketch, shape.heads) : NO_VALUE;
+    check(sketch,
+          put(sketch, (Node){OP_ATTEND, {queries, store, sinks}, .attend = {shape.heads, shape.scale, extras.cap}}),
+          (Trial){shape.tokens, shape.wanted, .bound = attention_bound(shape, extras)});
 }
 
 CHECKS(attention) {
@@ -38,5 +47,16 @@ CHECKS(attention) {
         {5, 1, 6, 9, 300, 30, 820, 16},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
-        check_attention(shapes[i]);
+        check_attention(shapes[i], (Extras){0});
+}
+
+CHECKS(capped_attention_and_sinks) {
+    static const Shape shapes[] = {
+        {1, 1, 1, 1, 0, 1, 1, 0},   {6, 2, 13, 7, 0, 2, 70, 0},   {4, 4, 3, 32, 1, 1, 30, 0},
+        {50, 1, 4, 3, 5, 8, 12, 0}, {3, 1, 7, 32, 0, 4, 530, 10}, {2, 1, 6, 4, 257, 30, 600, 16},
+    };
+    static const Extras extras[] = {{.cap = 1.5f}, {.sinks = true}, {.cap = 50, .sinks = true}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        for (size_t j = 0; j < COUNT_OF(extras); j++)
+            check_attention(shapes[i], extras[j]);
 }

@@ -153,6 +153,8 @@ Value plain_ffn(Block b, Activation usual, Value x) {
 Projections queries_keys_values(Block b, Value x) {
     if (b.head_count && !b.kv_head_count)
         refuse(b, "layer %d has no KV heads", b.layer);
+    if (!b.head_count && b.kv_head_count && has_setting(b, "attention.head_count"))
+        refuse(b, "layer %d has KV heads but no heads", b.layer);
     Projections p;
     if (has_weight(b, "attn_qkv")) {
         Value all = project(b, "attn_qkv", x, (b.head_count + 2 * (int64_t)b.kv_head_count) * b.head_size);
@@ -196,4 +198,13 @@ Value llama_layer(Block b, Value x) {
 
 Value normed_logits(Net *net, Value x) {
     return logits(net, rms_norm(net->top, "output_norm", wanted(net, x)));
+}
+
+Value capped_logits(Net *net, Value x, double cap) {
+    if (cap == 0)
+        return normed_logits(net, x);
+    // Dividing first lets the matmul take in the tanh.
+    Block b = net->top;
+    x = scale(b, rms_norm(b, "output_norm", wanted(net, x)), 1 / cap);
+    return scale(b, activate(b, ACTIVATION_TANH, logits(net, x)), cap);
 }

@@ -95,3 +95,4 @@ Value llama_layer(Block b, Value x);
 
 // The wanted rows, "output_norm" and the logits.
 Value normed_logits(Net *net, Value x);
+Value capped_logits(Net *net, Value x, double cap); // Each becomes cap × tanh(logit / cap), unless the cap is 0.

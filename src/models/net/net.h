@@ -39,6 +39,7 @@ typedef struct {
     bool head_norms;     // Attention has "attn_q_norm" and "attn_k_norm".
     Value query_factors; // If there are any, they multiply the queries.
     RopeKind rope;
+    float yarn_weight; // YaRN's "mscale_all_dim", which GGUF files hold in different ways; 0 for none.
     bool rope_neighbours;
     bool gate_in_up;      // "ffn_up" holds the gate's rows and then its own.
     float residual_scale; // Of a sub-layer's result.
@@ -84,11 +85,15 @@ bool has_array_setting(Block b, const char *key);
 int size_setting(Block b, const char *key, int fallback);           // From 0 to 2^30.
 int count_setting(Block b, const char *key, int fallback);          // From 1 to 2^30.
 double positive_setting(Block b, const char *key, double fallback); // Finite.
+double optional_setting(Block b, const char *key);                  // Positive, or 0 for none.
 bool flag_setting(Block b, const char *key, bool fallback);
 Text text_setting(Block b, const char *key, const char *fallback);
 
 // An array of exactly `count` positive numbers.
 void list_setting(Block b, const char *key, int count, float *out);
+
+// Refuses an array that does not have an element for each layer.
+void expect_every_layer(Block b, const char *key);
 
 // Whether this layer is in an array of layers' numbers, which may be absent.
 bool lists_layer(Block b, const char *key);

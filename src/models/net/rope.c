@@ -76,7 +76,7 @@ static void scale_yarn(Block b, Scaling *scaling) {
     last = fmin(truncate ? ceil(last) : last, 2 * scaling->pair_count - 1);
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = blend(factor, (i - first) / (last == first ? 0.001 : last - first));
-    double magnitude = yarn_magnitude(factor, 1);
+    double magnitude = yarn_magnitude(factor, 1) / yarn_magnitude(factor, b.yarn_weight);
     if (has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
         magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /
                     yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale_all_dim", 1));

@@ -10,6 +10,12 @@ static Setting find(Block b, const char *key) {
     return settings_find_in_layer(&b.net->settings, key, b.layer);
 }
 
+static void check_length(Block b, const Setting *setting) {
+    if (setting->count != (size_t)b.net->layer_count)
+        refuse(b, "\"%s\" has %zu value%s for %d layers", setting->name, setting->count, setting->count == 1 ? "" : "s",
+               b.net->layer_count);
+}
+
 // False where the setting is absent or something has failed.
 static bool read_scalar(Block b, const char *key, bool required, Setting *setting, Scalar *value) {
     if (net_failed(b.net))
@@ -19,8 +25,8 @@ static bool read_scalar(Block b, const char *key, bool required, Setting *settin
         refuse(b, "the setting \"%s\" is missing", setting->name);
     else if (setting->is_array && b.layer == NO_LAYER)
         refuse(b, "\"%s\" must be one value, not an array", setting->name);
-    else if (setting->is_array && setting->count != (size_t)b.net->layer_count)
-        refuse(b, "\"%s\" has %zu values for %d layers", setting->name, setting->count, b.net->layer_count);
+    else if (setting->is_array)
+        check_length(b, setting);
     if (!setting->found || net_failed(b.net))
         return false;
     *value = setting_element(setting, setting->is_array ? b.layer : 0);
@@ -37,6 +43,11 @@ bool has_setting(Block b, const char *key) {
 
 bool has_array_setting(Block b, const char *key) {
     return find(b, key).is_array;
+}
+
+void expect_every_layer(Block b, const char *key) {
+    Setting setting = find(b, key);
+    check_length(b, &setting);
 }
 
 static int integer_setting(Block b, const char *key, int least, int fallback) {
@@ -67,6 +78,12 @@ double positive_setting(Block b, const char *key, double fallback) {
         return value.number;
     refuse(b, "\"%s\" must be a positive number", setting.name);
     return 1;
+}
+
+double optional_setting(Block b, const char *key) {
+    Setting setting;
+    Scalar value;
+    return read_scalar(b, key, false, &setting, &value) && !is_within(value, 0, 0) ? positive_setting(b, key, 0) : 0;
 }
 
 bool flag_setting(Block b, const char *key, bool fallback) {
