@@ -13,7 +13,7 @@ set_source_files_properties(${vectorised_sources} PROPERTIES COMPILE_OPTIONS -O3
 
 # The tiles touch only mapped memory, where a sanitizer sees no bounds, and would take minutes to instrument.
 if(INLAY_SANITIZE)
-  file(GLOB tile_sources src/backend/cpu/kernels/*_product.c)
+  set(tile_sources src/backend/cpu/kernels/code_product.c src/backend/cpu/kernels/float_tile.c)
   set_source_files_properties(${tile_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 

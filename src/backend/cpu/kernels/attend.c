@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/ops.h"
 #include "backend/cpu/kernels/segment.h"
 
-enum { BLOCK_QUERIES = 48, UNITS_PER_THREAD = 8, SHARED_BYTES = 1 << 19 };
+enum { BLOCK_QUERIES = 144, UNITS_PER_THREAD = 8, SHARED_BYTES = 1 << 19 };
 
 // A unit is one stored head for a block of rows of one span. Its queries count through the heads that share it first.
 typedef struct {
@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     int head, first_row, query_count;
+    int first_key, end_key; // What any of its queries sees.
     int first_segment, end_segment;
 } Unit;
 
@@ -28,14 +29,20 @@ static int group_of(const Call *call) {
     return call->node->attend.head_count / store_of(call)->head_count;
 }
 
-// Scratch has SHARED_BYTES of waiting partials, then one tile's, then a running one for each query of a unit.
+// Scratch has SHARED_BYTES of waiting partials, a widened segment, one tile's partials, and a running one for each
+// query of a unit.
 static size_t scratch_bytes(const Call *call) {
-    return SHARED_BYTES + (FLOAT_TOKENS + BLOCK_QUERIES + group_of(call)) * partial_bytes(store_of(call));
+    return SHARED_BYTES + widened_segment_bytes(store_of(call)) +
+           (FLOAT_TOKENS + BLOCK_QUERIES + group_of(call)) * partial_bytes(store_of(call));
+}
+
+static float *widened_room(const Job *job, int worker) {
+    return (float *)view_row(job->call->scratch, worker) + SHARED_BYTES / sizeof(float);
 }
 
 static View own_partials(const Job *job, int worker, int first) {
     size_t bytes = partial_bytes(job->store);
-    return (View){(uint8_t *)view_row(job->call->scratch, worker) + SHARED_BYTES + first * bytes, bytes};
+    return (View){(uint8_t *)widened_room(job, worker) + widened_segment_bytes(job->store) + first * bytes, bytes};
 }
 
 static View waiting_partials(const Job *job, int slot, int first) {
@@ -49,9 +56,15 @@ static Unit unit_at(const Job *job, int index) {
     int block = job->block_count - 1 - index % job->block_count;
     int first = job->block_starts[block], end = job->block_starts[block + 1];
     const Place *places = job->call->places;
-    return (Unit){index / job->block_count, first, (end - first) * job->group,
-                  store_first_visible(job->store, places[first].position) / SEGMENT_KEYS,
-                  (int)divide_up(place_visible_end(places[end - 1]), SEGMENT_KEYS)};
+    int first_key = store_first_visible(job->store, places[first].position),
+        end_key = place_visible_end(places[end - 1]);
+    return (Unit){index / job->block_count,
+                  first,
+                  (end - first) * job->group,
+                  first_key,
+                  end_key,
+                  first_key / SEGMENT_KEYS,
+                  (int)divide_up(end_key, SEGMENT_KEYS)};
 }
 
 static const float *query_at(const Job *job, Unit unit, int query) {
@@ -59,7 +72,7 @@ static const float *query_at(const Job *job, Unit unit, int query) {
     return (float *)view_row(job->call->inputs[0], unit.first_row + query / job->group) + head * job->store->key_size;
 }
 
-static QueryTile tile_at(const Job *job, Unit unit, int first) {
+static QueryTile tile_at(const Job *job, Unit unit, int first, const float *widened) {
     const Call *call = job->call;
     QueryTile tile = {call->step->cache,
                       job->store,
@@ -67,7 +80,8 @@ static QueryTile tile_at(const Job *job, Unit unit, int first) {
                       call->places[unit.first_row].span->pages,
                       unit.head,
                       even_part(unit.query_count - first, FLOAT_TOKENS, 1),
-                      .prefetches = first == 0};
+                      .prefetches = first == 0,
+                      .widened = widened};
     for (int i = 0; i < tile.count; i++) {
         Place place = call->places[unit.first_row + (first + i) / job->group];
         tile.queries[i] = query_at(job, unit, first + i);
@@ -75,6 +89,15 @@ static QueryTile tile_at(const Job *job, Unit unit, int first) {
         tile.ends[i] = place_visible_end(place);
     }
     return tile;
+}
+
+// NULL where the unit has too few queries for that to pay.
+static const float *widen(const Job *job, Unit unit, int segment, int worker) {
+    if (unit.query_count < WIDENING_TOKENS)
+        return NULL;
+    QueryTile tile = tile_at(job, unit, 0, NULL);
+    ISA(widen_segment)(&tile, segment, unit.first_key, unit.end_key, widened_room(job, worker));
+    return widened_room(job, worker);
 }
 
 static void merge(const Store *stored, Partial *running, const Partial *next) {
@@ -129,8 +152,9 @@ static void attend_units(const void *argument, int first, int end, int worker) {
         Unit unit = unit_at(job, index);
         begin(job, unit, running);
         for (int segment = unit.first_segment; segment < unit.end_segment; segment++) {
+            const float *widened = job->slots_per_worker ? NULL : widen(job, unit, segment, worker);
             for (int query = 0; query < unit.query_count;) {
-                QueryTile tile = tile_at(job, unit, query);
+                QueryTile tile = tile_at(job, unit, query, widened);
                 View partials = own_partials(job, worker, 0);
                 if (job->slots_per_worker)
                     partials = waiting_partials(job, index * job->most_segments + segment - unit.first_segment, query);
@@ -145,13 +169,15 @@ static void attend_units(const void *argument, int first, int end, int worker) {
 }
 
 static void attend_segments(const void *argument, int first, int end, int worker) {
-    (void)worker;
     const Job *job = argument;
     for (int slot = first; slot < end; slot++) {
         Unit unit = unit_at(job, slot / job->most_segments);
         int segment = unit.first_segment + slot % job->most_segments;
-        for (int query = 0; segment < unit.end_segment && query < unit.query_count;) {
-            QueryTile tile = tile_at(job, unit, query);
+        if (segment >= unit.end_segment)
+            continue;
+        const float *widened = widen(job, unit, segment, worker);
+        for (int query = 0; query < unit.query_count;) {
+            QueryTile tile = tile_at(job, unit, query, widened);
             ISA(attend_segment)(&tile, segment, waiting_partials(job, slot, query));
             query += tile.count;
         }

@@ -1,54 +1,57 @@
-// The float tiles, and a product of float weights cut into them.
+// Cuts a product of float weights into tiles.
 #include "backend/cpu/kernels/float_tile.h"
 
-enum { STREAM_AHEAD = 4096, PANEL_BYTES = 16384 };
+// A block of weights stays in the second cache, and one tile's inputs in the first while all its bands pass.
+enum { BLOCK_ROWS = 192, BLOCK_COLUMNS = 256, STREAM_AHEAD = 4096, BLOCK_AHEAD = 1024 };
+_Static_assert(sizeof(float) * BLOCK_ROWS * BLOCK_COLUMNS <= PRODUCT_SCRATCH_BYTES, "a block must fit in scratch");
 
 typedef struct {
     FormatId type;
-    int strips, tokens;
-} TileShape;
+    const uint8_t *weights;
+    size_t band_step; // In bytes.
+    int row, row_count;
+    FloatTile tile;
+} Block;
 
-typedef Floats Sums[FLOAT_STRIPS][MOST_TILE_TOKENS];
-
-INLINE size_t strip_bytes(FormatId type) {
-    return type == FORMAT_F16 ? sizeof(Words) / 2 : sizeof(Words);
+static size_t column_bytes(const Packed *matrix) {
+    return (size_t)FLOAT_ROWS * matrix->format->block_bytes;
 }
 
-// `second` chooses between the two columns of a BF16 pair.
-INLINE void add_column(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                       bool second) {
-    Floats values[MOST_TILE_TOKENS];
-    each_token (t)
-        values[t] = splat(inputs[t][column + second]);
-    each_strip (s) {
-        const uint8_t *strip = weights + s * strip_bytes(shape.type);
-        Floats weight = shape.type == FORMAT_F16   ? widen_halves(strip)
-                        : shape.type == FORMAT_F32 ? (Floats)load_words(strip)
-                        : second                   ? (Floats)(load_words(strip) & 0xffff0000)
-                                                   : (Floats)(load_words(strip) << 16);
-        each_token (t)
-            sums[s][t] = multiply_add(weight, values[t], sums[s][t]);
+static const uint8_t *weights_at(const Product *product, int row, int column) {
+    const Packed *matrix = product->matrix;
+    return beyond(matrix->data,
+                  (intptr_t)((product->first_row + row) * matrix->row_bytes + column * column_bytes(matrix)));
+}
+
+INLINE void widen_band(FormatId type, const uint8_t *weights, int columns, float *out) {
+    for (int column = 0; column < columns; column++, out += FLOAT_ROWS) {
+        const uint8_t *stored =
+            weights + (type == FORMAT_BF16 ? column / 2 : column) * strip_bytes(type) * FLOAT_STRIPS;
+        unrolled_for (int s = 0; s < FLOAT_STRIPS; s++)
+            store(out + s * LANES, widen_strip(type, stored, s, column % 2));
     }
+}
+
+static void widen_weights(const Product *product, Block *block) {
+    int columns = block->tile.end - block->tile.first;
+    for (int band = 0; band < block->row_count / FLOAT_ROWS; band++) {
+        float *out = (float *)product->scratch + (size_t)band * columns * FLOAT_ROWS;
+        if (block->type == FORMAT_F16)
+            widen_band(FORMAT_F16, block->weights + band * block->band_step, columns, out);
+        else
+            widen_band(FORMAT_BF16, block->weights + band * block->band_step, columns, out);
+    }
+    block->type = FORMAT_F32;
+    block->weights = product->scratch;
+    block->band_step = sizeof(float) * columns * FLOAT_ROWS;
 }
 
 #ifdef NATIVE_BFLOATS
 
-// Here the inputs are BF16 too, and an odd column is paired with a zero.
-INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                     bool whole) {
-    (void)whole;
-    Words values[MOST_TILE_TOKENS];
-    each_token (t)
-        values[t] = splat_word(inputs[t] + column / 2);
-    each_strip (s)
-        each_token (t)
-            sums[s][t] = multiply_add_pairs(load_words(weights + s * sizeof(Words)), values[t], sums[s][t]);
-}
-
-static void round_inputs(const Product *product, FloatTile *tile, const void **rounded) {
+static bool round_inputs(const Product *product, FloatTile *tile, const void **rounded) {
     int count = tile->end - tile->first;
     for (int t = 0; t < product->token_count; t++) {
-        uint16_t *out = (uint16_t *)product->scratch + t * round_up(count, 2 * LANES);
+        uint16_t *out = (uint16_t *)product->scratch + t * round_up(count, 2 * (int64_t)LANES);
         for (int i = 0; i < count; i += LANES)
             narrow_bfloats(out + i, keep_some(load((const float *)product->inputs[t] + tile->first + i), count - i));
         rounded[t] = out;
@@ -56,102 +59,67 @@ static void round_inputs(const Product *product, FloatTile *tile, const void **r
     tile->inputs = rounded;
     tile->first = 0;
     tile->end = count;
+    return true;
 }
 
 #else
 
-INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                     bool whole) {
-    add_column(shape, sums, weights, inputs, column, false);
-    if (whole)
-        add_column(shape, sums, weights, inputs, column, true);
-}
-
-static void round_inputs(const Product *product, FloatTile *tile, const void **rounded) {
+static bool round_inputs(const Product *product, FloatTile *tile, const void **rounded) {
     (void)product, (void)tile, (void)rounded;
+    return false;
 }
 
 #endif
 
-INLINE void float_tile(TileShape shape, const FloatTile *tile) {
-    const size_t columns = shape.type == FORMAT_BF16 ? 2 : 1, end = tile->end;
-    const float *inputs[MOST_TILE_TOKENS];
-    Sums sums;
-    each_token (t)
-        inputs[t] = tile->inputs[t];
-    each_token (t)
-        each_strip (s)
-            sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
-    const uint8_t *weights = tile->weights;
-    size_t column = tile->first;
-    for (; column + columns <= end; column += columns, weights += tile->column_step) {
-        unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
-            prefetch(beyond(weights + line, tile->ahead));
-        if (shape.type == FORMAT_BF16)
-            add_pair(shape, sums, weights, inputs, column, true);
-        else
-            add_column(shape, sums, weights, inputs, column, false);
-    }
-    if (shape.type == FORMAT_BF16 && column < end)
-        add_pair(shape, sums, weights, inputs, column, false);
-    each_token (t)
-        each_strip (s)
-            store(tile->sums + t * tile->token_step + s * LANES, sums[s][t]);
-}
-
-#define DEFINE_TILE(tokens, name, type, strips)                  \
-    static void name##_##tokens(const FloatTile *tile) {         \
-        if ((tokens) <= FLOAT_TOKENS)                            \
-            float_tile((TileShape){type, strips, tokens}, tile); \
-    }
-EACH_TOKEN_COUNT(DEFINE_TILE, f32, FORMAT_F32, FLOAT_STRIPS)
-EACH_TOKEN_COUNT(DEFINE_TILE, bf16, FORMAT_BF16, FLOAT_STRIPS)
-EACH_TOKEN_COUNT(DEFINE_TILE, f16, FORMAT_F16, FLOAT_STRIPS)
-EACH_TOKEN_COUNT(DEFINE_TILE, narrow_f16, FORMAT_F16, 1)
-
-#define TILE_ENTRY(tokens, name) name##_##tokens,
-static FloatTileFunction *const f32_tiles[] = {EACH_TOKEN_COUNT(TILE_ENTRY, f32)};
-static FloatTileFunction *const bf16_tiles[] = {EACH_TOKEN_COUNT(TILE_ENTRY, bf16)};
-FloatTileFunction *const ISA(f16_tiles)[] = {EACH_TOKEN_COUNT(TILE_ENTRY, f16)};
-FloatTileFunction *const ISA(narrow_f16_tiles)[] = {EACH_TOKEN_COUNT(TILE_ENTRY, narrow_f16)};
-
-// Only the first tile prefetches; the others find the panel in cache.
-static void multiply_panel(const Product *product, FloatTile tile) {
-    FormatId type = product->matrix->format->id;
-    FloatTileFunction *const *tiles = type == FORMAT_F32 ? f32_tiles : type == FORMAT_F16 ? ISA(f16_tiles) : bf16_tiles;
-    for (int left = product->token_count; left > 0; tile.ahead = 0) {
-        int count = even_part(left, FLOAT_TOKENS, 1);
-        tiles[count - 1](&tile);
-        tile.inputs += count;
-        tile.sums += count * tile.token_step;
-        left -= count;
+// Between tiles, it prefetches a share of the block at `upcoming`, if there is one.
+static void multiply_block(const Product *product, Block block, const uint8_t *upcoming) {
+    const Packed *matrix = product->matrix;
+    const size_t band_bytes = (block.tile.end - block.tile.first) * column_bytes(matrix);
+    const size_t share = round_up((int64_t)band_bytes / divide_up(product->token_count, FLOAT_TOKENS), ALIGNMENT);
+    FloatTile tile = block.tile;
+    tile.column_step = FLOAT_STRIPS * strip_bytes(block.type);
+    for (int token = 0, count; token < product->token_count; token += count, tile.inputs += count) {
+        count = even_part(product->token_count - token, FLOAT_TOKENS, 1);
+        intptr_t next = (intptr_t)(token + count < product->token_count ? tile.inputs[count] : block.tile.inputs[0]);
+        tile.inputs_ahead = next - (intptr_t)tile.inputs[0];
+        for (int row = 0; row < block.row_count; row += FLOAT_ROWS, tile.inputs_ahead = 0) {
+            if (upcoming)
+                prefetch_bytes(beyond(upcoming, (intptr_t)(row * matrix->row_bytes)), share);
+            tile.weights = block.weights + row / FLOAT_ROWS * block.band_step;
+            tile.sums = product->sums + token * tile.token_step + block.row + row;
+            run_float_tile(block.type, FLOAT_STRIPS, count, &tile);
+        }
+        upcoming = upcoming ? beyond(upcoming, (intptr_t)share) : NULL;
     }
 }
 
 void ISA(multiply_floats)(const Product *product) {
     const Packed *matrix = product->matrix;
-    const size_t column_bytes = (size_t)FLOAT_ROWS * matrix->format->block_bytes, band = FLOAT_ROWS * matrix->row_bytes;
-    const bool streams = product->token_count <= FLOAT_TOKENS;
-    const int most_rounded = PRODUCT_SCRATCH_BYTES / 2 / product->token_count / ALIGNMENT * ALIGNMENT;
-    const int limit = (int)smaller(streams ? matrix->columns : (int64_t)(PANEL_BYTES / column_bytes), most_rounded);
-    const int depth = even_part(matrix->columns, limit, 2 * LANES);
+    const bool streams = product->token_count <= FLOAT_TOKENS, many = product->token_count >= WIDENING_TOKENS;
+    const int most_rounded = PRODUCT_SCRATCH_BYTES / 2 / FLOAT_TOKENS / ALIGNMENT * ALIGNMENT;
+    const int depth = even_part(matrix->columns, streams ? most_rounded : BLOCK_COLUMNS, 2 * LANES);
+    const int height = streams ? product->row_count : BLOCK_ROWS;
     const void *rounded[MAX_PRODUCT_TOKENS];
-    for (int first = 0; first < matrix->columns; first += depth) {
-        FloatTile tile = {.column_step = FLOAT_STRIPS * strip_bytes(matrix->format->id),
-                          .inputs = product->inputs,
-                          .first = first,
-                          .end = (int)smaller(first + depth, matrix->columns),
-                          .token_step = product->row_count,
-                          .resumes = first > 0};
-        if (matrix->format->id == FORMAT_BF16)
-            round_inputs(product, &tile, rounded);
-        for (int row = 0; row < product->row_count; row += FLOAT_ROWS) {
-            bool wraps = row + FLOAT_ROWS == product->row_count;
-            tile.weights = matrix->data + (product->first_row + row) * matrix->row_bytes + first * column_bytes;
-            tile.ahead =
-                streams ? STREAM_AHEAD : (intptr_t)(wraps ? depth * column_bytes - row * matrix->row_bytes : band);
-            tile.sums = product->sums + row;
-            multiply_panel(product, tile);
+    for (int row = 0; row < product->row_count; row += height) {
+        for (int first = 0; first < matrix->columns; first += depth) {
+            int end = (int)smaller(first + depth, matrix->columns);
+            Block block = {matrix->format->id,
+                           weights_at(product, row, first),
+                           FLOAT_ROWS * matrix->row_bytes,
+                           row,
+                           (int)smaller(height, product->row_count - row),
+                           .tile = {.ahead = many ? BLOCK_AHEAD : STREAM_AHEAD,
+                                    .inputs = product->inputs,
+                                    .first = first,
+                                    .end = end,
+                                    .token_step = product->row_count,
+                                    .resumes = first > 0}};
+            bool native = block.type == FORMAT_BF16 && round_inputs(product, &block.tile, rounded);
+            if (many && !native && block.type != FORMAT_F32)
+                widen_weights(product, &block);
+            const uint8_t *upcoming =
+                end < matrix->columns ? weights_at(product, row, end) : weights_at(product, row + block.row_count, 0);
+            multiply_block(product, block, many ? upcoming : NULL);
         }
     }
 }

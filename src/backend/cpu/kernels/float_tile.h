@@ -8,7 +8,8 @@ typedef struct {
     size_t column_step;  // In bytes; for BF16, from one pair to the next.
     intptr_t ahead;      // From each weight to the one to prefetch meanwhile.
     const void *const *inputs;
-    int first, end; // Columns of the inputs.
+    intptr_t inputs_ahead; // Likewise from each input, for F32 weights.
+    int first, end;        // Columns of the inputs.
     float *sums;
     size_t token_step;
     bool resumes; // Adds to what `sums` holds.
@@ -16,7 +17,25 @@ typedef struct {
 
 typedef void FloatTileFunction(const FloatTile *tile);
 
-// These are FLOAT_ROWS wide, and indexed by the number of tokens less one.
-extern FloatTileFunction *const ISA(f16_tiles)[MOST_TILE_TOKENS];
-// And these LANES wide.
-extern FloatTileFunction *const ISA(narrow_f16_tiles)[MOST_TILE_TOKENS];
+extern FloatTileFunction *const ISA(float_tiles)[3][3][MOST_TILE_TOKENS];
+
+// `strips` is FLOAT_STRIPS, or for F32 and F16 also 2 or 1.
+INLINE void run_float_tile(FormatId type, int strips, int tokens, const FloatTile *tile) {
+    ISA(float_tiles)[type == FORMAT_BF16 ? 2 : type == FORMAT_F16][strips / 2][tokens - 1](tile);
+}
+
+// Widening takes the multipliers' time, so from this many tokens on it is done once, ahead of the tiles.
+enum { WIDENING_TOKENS = 24 };
+
+INLINE size_t strip_bytes(FormatId type) {
+    return type == FORMAT_F16 ? sizeof(Words) / 2 : sizeof(Words);
+}
+
+// `second` chooses between the two columns of a BF16 pair.
+INLINE Floats widen_strip(FormatId type, const uint8_t *column, int strip, bool second) {
+    const uint8_t *stored = column + strip * strip_bytes(type);
+    return type == FORMAT_F16   ? widen_halves(stored)
+           : type == FORMAT_F32 ? (Floats)load_words(stored)
+           : second             ? (Floats)(load_words(stored) & 0xffff0000)
+                                : (Floats)(load_words(stored) << 16);
+}

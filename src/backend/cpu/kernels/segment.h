@@ -29,6 +29,14 @@ typedef struct {
     const void *queries[FLOAT_TOKENS];
     int firsts[FLOAT_TOKENS], ends[FLOAT_TOKENS]; // The positions that each query sees.
     bool prefetches;                              // The keys are not in cache yet.
+    const float *widened;                         // The segment as widen_segment left it, or NULL.
 } QueryTile;
+
+INLINE size_t widened_segment_bytes(const Store *store) {
+    return SEGMENT_KEYS / PAGE_TOKENS * 2 * store_head_bytes(store);
+}
+
+// Copies to `out`, as floats, the pages of a segment that hold any of positions [first, end).
+void ISA(widen_segment)(const QueryTile *tile, int index, int first, int end, float *out);
 
 void ISA(attend_segment)(const QueryTile *tile, int index, View partials);

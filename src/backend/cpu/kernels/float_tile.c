@@ -1,0 +1,97 @@
+#include "backend/cpu/kernels/float_tile.h"
+
+typedef struct {
+    FormatId type;
+    int strips, tokens;
+} TileShape;
+
+typedef Floats Sums[FLOAT_STRIPS][MOST_TILE_TOKENS];
+
+INLINE void add_column(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
+                       bool second) {
+    Floats values[MOST_TILE_TOKENS];
+    each_token (t)
+        values[t] = splat(inputs[t][column + second]);
+    each_strip (s) {
+        Floats weight = widen_strip(shape.type, weights, s, second);
+        each_token (t)
+            sums[s][t] = multiply_add(weight, values[t], sums[s][t]);
+    }
+}
+
+#ifdef NATIVE_BFLOATS
+
+// Here the inputs are BF16 too, and an odd column is paired with a zero.
+INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
+                     bool whole) {
+    (void)whole;
+    Words values[MOST_TILE_TOKENS];
+    each_token (t)
+        values[t] = splat_word(inputs[t] + column / 2);
+    each_strip (s)
+        each_token (t)
+            sums[s][t] = multiply_add_pairs(load_words(weights + s * sizeof(Words)), values[t], sums[s][t]);
+}
+
+#else
+
+INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
+                     bool whole) {
+    add_column(shape, sums, weights, inputs, column, false);
+    if (whole)
+        add_column(shape, sums, weights, inputs, column, true);
+}
+
+#endif
+
+INLINE void float_tile(TileShape shape, const FloatTile *tile) {
+    const size_t columns = shape.type == FORMAT_BF16 ? 2 : 1, end = tile->end;
+    const float *inputs[MOST_TILE_TOKENS];
+    Sums sums;
+    each_token (t)
+        inputs[t] = tile->inputs[t];
+    each_token (t)
+        each_strip (s)
+            sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
+    const uint8_t *weights = tile->weights;
+    size_t column = tile->first;
+    for (; column + columns <= end; column += columns, weights += tile->column_step) {
+        unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
+            __builtin_prefetch(beyond(weights + line, tile->ahead));
+        if (shape.type == FORMAT_F32 && column % (ALIGNMENT / sizeof(float)) == 0)
+            each_token (t)
+                prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
+        if (shape.type == FORMAT_BF16)
+            add_pair(shape, sums, weights, inputs, column, true);
+        else
+            add_column(shape, sums, weights, inputs, column, false);
+    }
+    if (shape.type == FORMAT_BF16 && column < end)
+        add_pair(shape, sums, weights, inputs, column, false);
+    each_token (t)
+        each_strip (s)
+            store(tile->sums + t * tile->token_step + s * LANES, sums[s][t]);
+}
+
+#define DEFINE_TILE(tokens, name, type, strips)                  \
+    static void name##_##tokens(const FloatTile *tile) {         \
+        if ((tokens) <= FLOAT_TOKENS)                            \
+            float_tile((TileShape){type, strips, tokens}, tile); \
+    }
+#define DEFINE_WIDTHS(name, type)                                  \
+    EACH_TOKEN_COUNT(DEFINE_TILE, name##_wide, type, FLOAT_STRIPS) \
+    EACH_TOKEN_COUNT(DEFINE_TILE, name##_half, type, 2)            \
+    EACH_TOKEN_COUNT(DEFINE_TILE, name##_narrow, type, 1)
+DEFINE_WIDTHS(f32, FORMAT_F32)
+DEFINE_WIDTHS(f16, FORMAT_F16)
+EACH_TOKEN_COUNT(DEFINE_TILE, bf16_wide, FORMAT_BF16, FLOAT_STRIPS)
+
+#define TILE_ENTRY(tokens, name) name##_##tokens,
+#define TILES(name) \
+    { EACH_TOKEN_COUNT(TILE_ENTRY, name) }
+
+FloatTileFunction *const ISA(float_tiles)[3][3][MOST_TILE_TOKENS] = {
+    {TILES(f32_narrow), TILES(f32_half), TILES(f32_wide)},
+    {TILES(f16_narrow), TILES(f16_half), TILES(f16_wide)},
+    {[2] = TILES(bf16_wide)},
+};
