@@ -146,6 +146,83 @@ def qwen3_moe(m: Model) -> None:
         m.matrix(f"blk.{i}.ffn_down_exps.weight", experts, width, expert_width, precise=m.is_precise(i))
 
 
+@model("qwen3.5-0.8b")
+def qwen35(m: Model) -> None:
+    width, ffn_width, heads, kv_heads, head_size, linear_heads, linear_size = 1024, 3584, 8, 2, 256, 16, 128
+    inner = linear_heads * linear_size
+    m.keys |= {
+        "context_length": 262144,
+        "feed_forward_length": ffn_width,
+        "full_attention_interval": 4,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": head_size,
+        "attention.value_length": head_size,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.freq_base": 1e7,
+        "rope.dimension_count": 64,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": linear_size,
+        "ssm.group_count": linear_heads,
+        "ssm.time_step_rank": linear_heads,
+        "ssm.inner_size": inner,
+    }
+    for i in m.begin("qwen35", layers=24, width=width, vocabulary=248320):
+        m.norm(f"blk.{i}.post_attention_norm.weight", width)
+        m.gated_ffn(i, width, ffn_width)
+        if i % 4 == 3:
+            m.attention(i, width, heads, kv_heads, head_size)
+            m.matrix(f"blk.{i}.attn_q.weight", 2 * heads * head_size, width)
+            for name in ("attn_q_norm", "attn_k_norm"):
+                m.norm(f"blk.{i}.{name}.weight", head_size)
+            continue
+        m.norm(f"blk.{i}.attn_norm.weight", width)
+        m.matrix(f"blk.{i}.attn_qkv.weight", 3 * inner, width, precise=m.is_precise(i))
+        for name, rows in (("attn_gate", inner), ("ssm_alpha", linear_heads), ("ssm_beta", linear_heads)):
+            m.matrix(f"blk.{i}.{name}.weight", rows, width)
+        m.floats(f"blk.{i}.ssm_conv1d.weight", 3 * inner, 4, deviation=0.5)
+        m.floats(f"blk.{i}.ssm_dt.bias", linear_heads, mean=-3)
+        m.floats(f"blk.{i}.ssm_a", linear_heads, mean=-1)
+        m.norm(f"blk.{i}.ssm_norm.weight", linear_size)
+        m.matrix(f"blk.{i}.ssm_out.weight", width, inner)
+
+
+@model("rwkv7-0.4b")
+def rwkv7(m: Model) -> None:
+    width, ffn_width = 1024, 4096
+    ranks = {"w": ("decay", 64), "a": ("iclr", 64), "v": ("value_residual_mix", 32), "g": ("gate", 128)}
+    m.keys |= {
+        "context_length": 1 << 20,
+        "feed_forward_length": ffn_width,
+        "attention.head_count": 0,
+        "attention.layer_norm_epsilon": 1e-5,
+        "wkv.head_size": 64,
+    }
+    m.keys |= {f"attention.{use}_lora_rank": rank for use, rank in ranks.values()}
+    norms = ["token_embd_norm", "output_norm"]
+    for i in m.begin("rwkv7", layers=24, width=width, vocabulary=65536, tied=False):
+        time, channel = f"blk.{i}.time_mix", f"blk.{i}.channel_mix"
+        norms += [f"blk.{i}.attn_norm", f"blk.{i}.attn_norm_2", f"{time}_ln"]
+        m.floats(f"{time}_lerp_fused.weight", 6, 1, 1, width, mean=0.5)
+        for name in ("w0", "a0", "v0", "k_k", "k_a", "r_k"):
+            m.floats(f"{time}_{name}.weight", width)
+        for letter, (_, stated) in ranks.items():
+            # Low-rank matrices are never quantised, and the first layer's unused ones are copies of its rates'.
+            rank = ranks["a"][1] if (i, letter) == (0, "v") else stated
+            for part, shape in ((1, (rank, width)), (2, (width, rank))):
+                kind = Type.F32 if letter == "w" else Type.F16
+                m.tensors[f"{time}_{letter}{part}.weight"] = Matrix(shape, kind, shape[1] ** -0.5)
+        for name in ("receptance", "key", "value", "output"):
+            m.matrix(f"{time}_{name}.weight", width, width)
+        m.floats(f"{channel}_lerp_k.weight", width, mean=0.5)
+        m.matrix(f"{channel}_key.weight", ffn_width, width)
+        m.matrix(f"{channel}_value.weight", width, ffn_width)
+    for name in norms:
+        m.norm(f"{name}.weight", width)
+        m.floats(f"{name}.bias", width)
+
+
 # Where a block's f16 factors lie, and their ratios. Q4_K's second is that of its mins, which centre the weights.
 FACTORS = {Type.Q8_0: {0: 1.0}, Type.Q5_0: {0: 1.0}, Type.Q6_K: {208: 1.0}, Type.Q4_K: {0: 1.0, 2: 7.5}}
 
@@ -161,8 +238,9 @@ def random_blocks(random: np.random.Generator, kind: Type, count: int, scale: fl
 
 def random_matrix(random: np.random.Generator, matrix: Matrix) -> NDArray[np.uint8]:
     count = math.prod(matrix.shape)
-    if matrix.type == Type.F16:
-        return random.normal(0, matrix.deviation, count).astype(np.float16).view(np.uint8)
+    if matrix.type in (Type.F16, Type.F32):
+        values = random.normal(0, matrix.deviation, count)
+        return values.astype(np.float16 if matrix.type == Type.F16 else np.float32).view(np.uint8)
     unscaled = gguf.dequantize(random_blocks(random, matrix.type, 64, 1), matrix.type)
     scale = matrix.deviation / float(unscaled.std())
     return random_blocks(random, matrix.type, count // gguf.GGML_QUANT_SIZES[matrix.type][0], scale)

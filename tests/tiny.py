@@ -58,7 +58,7 @@ llama_cpp.llama_log_set(_silence, None)
 
 @dataclasses.dataclass
 class Gguf:
-    """A GGUF file's contents, for a test to change. Keys other than general.* lack the architecture."""
+    """A GGUF file's contents, for a test to change. Keys other than general.* and tokenizer.* lack the architecture."""
 
     architecture: str
     keys: dict
@@ -67,15 +67,13 @@ class Gguf:
     def write(self, path, kind="F32", **options):
         """Stores the matrices as `kind`, which may be a function of the name, and passes `options` to the writer."""
         writer = gguf.GGUFWriter(path, self.architecture, **options)
-        writer.add_tokenizer_model("none")
-        for key, value in self.keys.items():
+        for key, value in ({"tokenizer.ggml.model": "none"} | self.keys).items():
             if key == "general.alignment":
                 writer.add_custom_alignment(value)
             else:
                 value_type = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
-                writer.add_key_value(
-                    key if key.startswith("general.") else f"{self.architecture}.{key}", value, value_type
-                )
+                is_global = key.startswith(("general.", "tokenizer."))
+                writer.add_key_value(key if is_global else f"{self.architecture}.{key}", value, value_type)
         for name, values in self.tensors.items():
             own = kind(name) if callable(kind) else kind
             if values.ndim > 1 and own != "F32":
@@ -134,13 +132,15 @@ class Tiny:
             (folder / "config.json").write_text(json.dumps({"model_type": self.model_type, **self.config}))
         return folder
 
+    def named_tensors(self):
+        return [(name, parameter.detach().numpy().copy()) for name, parameter in self.model.named_parameters()]
+
     def unconverted(self):
         config = self.model.config
         architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == self.architecture)
         names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
         tensors = {
-            names.get_name(name, try_suffixes=(".weight", ".bias")): parameter.detach().numpy().copy()
-            for name, parameter in self.model.named_parameters()
+            names.get_name(name, try_suffixes=(".weight", ".bias")): values for name, values in self.named_tensors()
         }
         keys = {key: getattr(config, name) for key, name in KEYS.items() if getattr(config, name, None) is not None}
         return Gguf(self.architecture, keys | rope_keys(getattr(config, "rope_parameters", None)), tensors)

@@ -11,6 +11,7 @@ typedef enum {
     TRANSPOSED,  // The matrix is stored as [inputs][outputs].
     INTERLEAVED, // The halves of each head are interleaved, so that RoPE turns neighbours.
     PLUS_ONE,    // A norm's gain is stored as its distance from 1.
+    NEGATED_EXP, // A_log is stored, and the value is −exp(A_log).
     FIRST_HALF,  // Two matrices are stored as one, and this is its first half of the rows.
     SECOND_HALF,
     EVEN_OUTPUTS, // Two stacks of matrices are stored as one, as [inputs][outputs], and take turns.

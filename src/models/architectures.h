@@ -24,7 +24,11 @@
     X(qwen2) \
     X(qwen2_moe) \
     X(qwen3) \
+    X(qwen35) \
+    X(qwen35moe) \
     X(qwen3_moe) \
+    X(rwkv6) \
+    X(rwkv7) \
     X(smollm3) \
     X(solar) \
     // In alphabetical order.

@@ -135,25 +135,11 @@ static Value ffn(Block b, Value x) {
     return expert_ffn(b, e, x);
 }
 
-// Layers that predict further tokens come last. GGUF counts them among its blocks, and config.json does not.
-static int ignore_prediction_layers(Net *net) {
-    const Source *source = net->settings.source;
-    int extra = (int)smaller(size_setting(net->top, "nextn_predict_layers", 0), net->layer_count - 1);
-    int count = net->layer_count - (is_gguf(net->top) ? extra : 0);
-    for (int layer = count; layer < count + extra && !net_failed(net); layer++) {
-        char prefix[MAX_NAME];
-        names_spell(prefix, "", is_gguf(net->top) ? "blk.#." : "model.layers.#.", layer, "");
-        for (size_t i = 0; i < source->tensor_count; i++)
-            net->used[i] |= text_starts_with(source->tensors[i].name, text_of(prefix));
-    }
-    return count;
-}
-
 static Value deepseek(Net *net) {
     if (has_setting(net->top, "attention.temperature_scale"))
         refuse(net->top, "\"attention.temperature_scale\" is not supported for this architecture");
     Value x = embed(net, "token_embd");
-    for (int i = 0, count = ignore_prediction_layers(net); i < count; i++) {
+    for (int i = 0, count = without_prediction_layers(net); i < count; i++) {
         Block b = block(net, i);
         x = add(b, x, latent_attention(b, rms_norm(b, "attn_norm", x)));
         x = add(b, x, ffn(b, rms_norm(b, "ffn_norm", x)));

@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 #include "models/architectures.h"
 
-enum { MAX_LAYERS = 4096 };
+enum { MAX_LAYERS = 4096, ANY_CONTEXT = 1 << 20 };
 
 #define LIST_ARCHITECTURE(name) &name##_architecture,
 static const Architecture *const architectures[] = {EACH_ARCHITECTURE(LIST_ARCHITECTURE)};
@@ -43,11 +43,12 @@ static bool refuse_quantised_folder(const Source *source, Error *error) {
                 TEXT_ARGUMENTS(method.length ? method : text_of("quantization_config")));
 }
 
-static bool read_sizes(Net *net, int context) {
+static bool read_sizes(Net *net, const Architecture *architecture, int context) {
     Model *model = net->model;
     model->layer_count = net->layer_count = count_setting(net->top, "block_count", REQUIRED);
     model->width = net->width = count_setting(net->top, "embedding_length", REQUIRED);
-    model->trained_context = rope_context(net->top, count_setting(net->top, "context_length", REQUIRED));
+    bool unlimited = architecture->any_context && !source_is_gguf(net->settings.source);
+    model->trained_context = unlimited ? ANY_CONTEXT : rope_context(net->top, count_setting(net->top, "context_length", REQUIRED));
     model->context = context ? context : model->trained_context;
     if (net->layer_count > MAX_LAYERS)
         refuse(net->top, "%d layers are past the limit of %d", net->layer_count, MAX_LAYERS);
@@ -88,7 +89,7 @@ static bool record(Model *model, const Source *source, const Architecture *archi
     if (architecture->defaults)
         net.settings.defaults = json_parse_object(text_of(architecture->defaults), error);
     model->architecture = architecture->name;
-    if (read_sizes(&net, context))
+    if (read_sizes(&net, architecture, context))
         model->graph.output = architecture->record(&net);
     model->vocabulary_size = width_of(net.top, model->graph.output);
     json_object_put(net.settings.defaults);

@@ -27,6 +27,16 @@ struct ChatTemplate {
     json_object *tokens;
 };
 
+// RWKV World's format. Files made for llama.cpp hold only its name, and the original folders not even that.
+static const char world_name[] = "rwkv-world";
+static const char world_template[] = "{% for message in messages %}"
+                                     "{% if message.role not in ['system', 'user', 'assistant'] %}"
+                                     "{{ raise_exception('RWKV World has no role ' ~ message.role) }}"
+                                     "{% endif %}"
+                                     "{{ message.role | capitalize }}: {{ message.content | trim }}{{ '\\n\\n' }}"
+                                     "{% endfor %}"
+                                     "{% if add_generation_prompt %}Assistant:{% endif %}";
+
 static bool has_template(const ChatTemplate *chat) {
     return chat->variants[VARIANT_DEFAULT].jinja || chat->variants[VARIANT_TOOL_USE].jinja;
 }
@@ -35,6 +45,8 @@ static bool compile(ChatTemplate *chat, VariantIndex index, Text source, Error *
     Variant *variant = &chat->variants[index];
     if (!source.length || variant->jinja)
         return true;
+    if (text_is(source, world_name))
+        source = text_of(world_template);
     if (!refuse_impostor(source, error) || !(variant->jinja = jinja_compile(source, error)))
         return false;
     variant->habits = template_habits(variant->jinja, source, chat->tokens);
@@ -122,6 +134,8 @@ bool chat_template_open(ChatTemplate **chat, const Source *source, const Tokeniz
         return fail_memory(error);
     bool read = read_tokens(*chat, tokenizer, error) &&
                 (source_is_gguf(source) ? read_metadata : read_folder)(*chat, source, error);
+    if (read && !has_template(*chat) && tokenizer_is_world(tokenizer))
+        read = compile(*chat, VARIANT_DEFAULT, text_of(world_name), error);
     if (!read || !has_template(*chat)) {
         chat_template_close(*chat);
         *chat = NULL;

@@ -11,6 +11,11 @@ static inline Value multiply(Block b, Value x, Value y) {
     return emit(b, (Node){.op = OP_MULTIPLY, .inputs = {x, y}});
 }
 
+// x + (y − x) × share
+static inline Value blend(Block b, Value x, Value y, Value share) {
+    return emit(b, (Node){.op = OP_BLEND, .inputs = {x, y, share}});
+}
+
 static inline Value scale(Block b, Value x, double factor) {
     return factor == 1 ? x : emit(b, (Node){.op = OP_SCALE, .inputs = {x}, .factor = (float)factor});
 }

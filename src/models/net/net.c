@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/sizes.h"
+
 Block block(Net *net, int layer) {
     Block b = net->top;
     b.layer = layer;
@@ -14,6 +16,21 @@ Block block(Net *net, int layer) {
     if (b.kv_head_count && b.head_count % b.kv_head_count)
         refuse(b, "layer %d has %d heads, which its %d KV heads do not divide", layer, b.head_count, b.kv_head_count);
     return b;
+}
+
+// GGUF counts them among its blocks, and config.json does not.
+int without_prediction_layers(Net *net) {
+    const Source *source = net->settings.source;
+    bool gguf = source_is_gguf(source);
+    int extra = (int)smaller(size_setting(net->top, "nextn_predict_layers", 0), net->layer_count - 1);
+    int count = net->model->layer_count = net->layer_count - (gguf ? extra : 0);
+    for (int layer = count; layer < count + extra && !net_failed(net); layer++) {
+        char prefix[MAX_NAME];
+        names_spell(prefix, "", gguf ? "blk.#." : "model.layers.#.", layer, "");
+        for (size_t i = 0; i < source->tensor_count; i++)
+            net->used[i] |= text_starts_with(source->tensors[i].name, text_of(prefix));
+    }
+    return count;
 }
 
 Block biased(Block b) {

@@ -16,6 +16,7 @@ typedef struct {
     Naming naming;
     const char *defaults;      // JSON: what transformers assumes where config.json is silent, and whole GGUF keys.
     const char *const *unused; // Patterns, as in a shell, of tensors that are rightly left over.
+    bool any_context;          // It has no positions, so a folder's stated context is only that of its training.
 } Architecture;
 
 // For the fields of an Architecture.
@@ -62,6 +63,9 @@ struct Net {
 // Layer `layer`, with its own sizes.
 Block block(Net *net, int layer);
 
+// The number of layers to record. Those after them predict further tokens, and their tensors are left alone.
+int without_prediction_layers(Net *net);
+
 Block biased(Block b);
 Block biased_if(Block b, const char *key); // GGUF has no such keys: there, a bias counts if it is stored.
 
@@ -106,6 +110,7 @@ void ignore_weight(Block b, const char *name);  // It may be stored, and is righ
 const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns);
 const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count); // As a matrix of their own.
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length);
+const Weight *bind_flattened(Block b, const char *name, const char *suffix, int64_t length); // Stored in any shape.
 const Weight *bind_bias(Block b, const char *name, int64_t length); // Also NULL where `b.bias` allows none.
 
 // A stored vector of one value. It is 1 after a failure.

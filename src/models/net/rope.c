@@ -17,7 +17,7 @@ static double plain_frequency(const Scaling *scaling, int pair) {
 }
 
 // The divisor of a pair that is slowed by `factor` to the extent `share`, from 0 to 1, and otherwise left alone.
-static float blend(double factor, double share) {
+static float slowdown(double factor, double share) {
     share = fmin(fmax(share, 0), 1);
     return (float)(1 / (share / factor + 1 - share));
 }
@@ -54,7 +54,7 @@ static void scale_llama3(Block b, Scaling *scaling) {
     double context = original_context(b);
     for (int i = 0; i < scaling->pair_count; i++) {
         double turns = context * plain_frequency(scaling, i) / (2 * M_PI);
-        scaling->divisors[i] = blend(factor, turns < low ? 1 : turns >= high ? 0 : (high - turns) / (high - low));
+        scaling->divisors[i] = slowdown(factor, turns < low ? 1 : turns >= high ? 0 : (high - turns) / (high - low));
     }
 }
 
@@ -75,7 +75,7 @@ static void scale_yarn(Block b, Scaling *scaling) {
     first = fmax(truncate ? floor(first) : first, 0);
     last = fmin(truncate ? ceil(last) : last, 2 * scaling->pair_count - 1);
     for (int i = 0; i < scaling->pair_count; i++)
-        scaling->divisors[i] = blend(factor, (i - first) / (last == first ? 0.001 : last - first));
+        scaling->divisors[i] = slowdown(factor, (i - first) / (last == first ? 0.001 : last - first));
     double magnitude = yarn_magnitude(factor, 1) / yarn_magnitude(factor, b.yarn_weight);
     if (has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
         magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /

@@ -1,5 +1,6 @@
 // From a name to a Weight: found, checked, marked as used, and with the value change that its file still needs.
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "models/net/net.h"
@@ -19,8 +20,9 @@ bool has_weight(Block b, const char *name) {
 }
 
 int64_t stored_rows(Block b, const char *name) {
-    const Tensor *tensor = find(b, name, ".weight").tensor;
-    return tensor && tensor->rank ? tensor->shape[0] : 0;
+    NamedTensor found = find(b, name, ".weight");
+    const Tensor *tensor = found.tensor;
+    return tensor && tensor->rank ? tensor->shape[found.change == TRANSPOSED ? tensor->rank - 1 : 0] : 0;
 }
 
 void ignore_weight(Block b, const char *name) {
@@ -119,7 +121,7 @@ const Weight *float_vector(Block b, const char *name, const float *values, int l
 }
 
 static float changed_value(Change change, float value) {
-    return change == PLUS_ONE ? value + 1 : value;
+    return change == PLUS_ONE ? value + 1 : change == NEGATED_EXP ? -expf(value) : value;
 }
 
 // Vectors are small, so a changed one is simply held as floats.
@@ -144,6 +146,20 @@ const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t
     NamedTensor found = find(b, name, suffix);
     const Weight *vector = bind(b, &found, 1, length);
     return vector && found.change != UNCHANGED ? change_vector(b, vector, found.change) : vector;
+}
+
+const Weight *bind_flattened(Block b, const char *name, const char *suffix, int64_t length) {
+    NamedTensor found = find(b, name, suffix);
+    const Tensor *tensor = found.tensor;
+    if (!tensor || tensor->count != (size_t)length || tensor->rank < 2 || length > MAX_WIDTH)
+        return bind_vector(b, name, suffix, length);
+    int64_t rows = tensor->shape[tensor->rank - 2], columns = tensor->shape[tensor->rank - 1];
+    Weight *vector = bind_matrices(b, &found, (int)(length / rows / columns), rows, columns);
+    if (vector) {
+        vector->rows = 1;
+        vector->columns = (int)length;
+    }
+    return vector;
 }
 
 const Weight *bind_bias(Block b, const char *name, int64_t length) {

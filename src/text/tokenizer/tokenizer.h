@@ -36,6 +36,7 @@ Text tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, bool first);
 // One more than the highest id. A model's embedding table may be larger.
 int32_t tokenizer_size(const Tokenizer *tokenizer);
 bool tokenizer_is_control(const Tokenizer *tokenizer, int32_t id);
+bool tokenizer_is_world(const Tokenizer *tokenizer); // RWKV World's, which implies a chat format.
 
 // A token as the vocabulary spells it ("<s>", "Ġthe"). Both take or give -1 and an empty text for none.
 int32_t tokenizer_find(const Tokenizer *tokenizer, Text spelling);

@@ -48,9 +48,11 @@ static bool load_line(Tokenizer *tokenizer, Text line, Buffer *bytes, Error *err
         return fail(error, "the token does not have the stated length");
     int64_t id = read_decimal(text_slice(line, 0, first - line.data));
     Token *token = vocabulary_add(&tokenizer->vocabulary, id, buffer_text(bytes), error);
-    if (token)
-        token->is_piece = true;
-    return token != NULL;
+    if (!token)
+        return false;
+    token->is_piece = true;
+    token->ends_generation = text_is(buffer_text(bytes), "\n\n"); // A blank line ends a turn, as GGUF files say too.
+    return true;
 }
 
 bool world_load_file(Tokenizer *tokenizer, Text file, Error *error) {
@@ -66,4 +68,8 @@ bool world_load_file(Tokenizer *tokenizer, Text file, Error *error) {
     }
     buffer_free(&bytes);
     return !failed(error);
+}
+
+bool tokenizer_is_world(const Tokenizer *tokenizer) {
+    return tokenizer->subwords.kind == SUBWORDS_LONGEST_MATCH;
 }
