@@ -9,7 +9,7 @@
 #include "backend/cpu/kernels/functions.h"
 #include "backend/cpu/kernels/ops.h"
 
-enum { SLICE_VECTORS = LANES == 16 ? 4 : 2, SLICE = SLICE_VECTORS * LANES, BLOCK_TOKENS = 32 };
+enum { SLICE_VECTORS = LANES == 16 ? 4 : 2, SLICE = SLICE_VECTORS * LANES, BLOCK_TOKENS = 32, STATE_AHEAD = 4096 };
 _Static_assert(LINEAR_STATE_COLUMNS % SLICE == 0, "slices must fill the state");
 
 #define each_vector(v) unrolled_for (int v = 0; v < SLICE_VECTORS; v++)
@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     const Call *call;
     const LinearAttend *attend;
-    int index, key_column, value_column;
+    int index, key_column, value_column, last_row;
     Token tokens[BLOCK_TOKENS];
 } Head;
 
@@ -124,9 +124,27 @@ INLINE void begin_token(LinearRule rule, const Head *head, int row, Token *token
         store(token->value + i, i < size ? keep_some(load(value + i), size - i) : splat(0));
 }
 
+// A head's inputs are short stretches of many rows, which the processor does not see coming. While a token is swept,
+// these are fetched: what finishes it, and what begins its counterpart in the next block.
+enum { STREAM_COUNT = 7, LINE_FLOATS = ALIGNMENT / sizeof(float) };
+typedef struct {
+    const void *starts[STREAM_COUNT];
+} Streams;
+
+INLINE Streams streams_of(LinearRule rule, const Head *head, int row, int later) {
+    const Call *call = head->call;
+    int key = head->key_column, value = head->value_column, control = rule == RULE_DELTA ? head->index : key;
+    size_t output_size = call->node->quantised ? sizeof(Group) / QUANTISED_GROUP : sizeof(float);
+    return (Streams){{(uint8_t *)view_row(call->output, row) + value * output_size,
+                      input_of(head, LINEAR_GATES, row, value), input_of(head, LINEAR_QUERIES, later, key),
+                      input_of(head, LINEAR_KEYS, later, key), input_of(head, LINEAR_VALUES, later, value),
+                      input_of(head, LINEAR_DECAYS, later, control),
+                      input_of(head, rule == RULE_ADD ? LINEAR_DECAYS : LINEAR_RATES, later, control)}};
+}
+
 // `old` comes with this token's probe of the slice, and leaves with the next one's. `from` may be `to`.
 INLINE void sweep(LinearRule rule, const Token token, const float *next_probe, int size, int column, const float *from,
-                  float *to, Floats old[SLICE_VECTORS]) {
+                  float *to, Floats old[SLICE_VECTORS], Streams streams) {
     Floats written[SLICE_VECTORS], reading[SLICE_VECTORS], next[SLICE_VECTORS];
     each_vector(v) {
         Floats value = load(token.value + column + v * LANES);
@@ -135,6 +153,9 @@ INLINE void sweep(LinearRule rule, const Token token, const float *next_probe, i
         next[v] = splat(0);
     }
     for (size_t i = 0; i < (size_t)size; i++, from += SLICE, to += SLICE) {
+        if (i % LINE_FLOATS == 0)
+            unrolled_for (int stream = 0; stream < STREAM_COUNT; stream++)
+                prefetch(beyond(streams.starts[stream], (intptr_t)(i * sizeof(float))));
         Floats decay = splat(rule == RULE_DELTA ? token.decay : token.decays[i]), key = splat(token.key[i]);
         Floats probe = splat(next_probe[i]), query = splat(rule == RULE_ADD ? 0 : token.query[i]);
         Floats erased = splat(rule == RULE_ERASE ? token.erased[i] : 0);
@@ -155,17 +176,22 @@ INLINE void sweep(LinearRule rule, const Token token, const float *next_probe, i
 }
 
 // The first probe sums in the order that a sweep does, so the bits do not depend on where a block starts.
-INLINE void run_slice(LinearRule rule, const Head *head, int count, int column, const float *from, float *to) {
+INLINE void run_slice(LinearRule rule, const Head *head, int row, int count, int column, const float *from, float *to) {
     const int size = head->attend->key_size;
     Floats old[SLICE_VECTORS] = {0};
     for (size_t i = 0; i < (size_t)size; i++)
         each_vector(v) {
-            if (v * sizeof(Floats) % ALIGNMENT == 0)
-                __builtin_prefetch(to + i * SLICE + v * LANES, 1);
+            if (v * LANES % LINE_FLOATS == 0) {
+                prefetch(beyond(from + i * SLICE + v * LANES, STATE_AHEAD));
+                prefetch(to + i * SLICE + v * LANES);
+            }
             old[v] = multiply_add(load(from + i * SLICE + v * LANES), splat(head->tokens[0].probe[i]), old[v]);
         }
-    for (int t = 0; t < count; t++, from = to)
-        sweep(rule, head->tokens[t], head->tokens[t + 1 < count ? t + 1 : t].probe, size, column, from, to, old);
+    for (int t = 0; t < count; t++, from = to) {
+        Streams streams = streams_of(rule, head, row + t, (int)smaller(row + t + BLOCK_TOKENS, head->last_row));
+        sweep(rule, head->tokens[t], head->tokens[t + 1 < count ? t + 1 : t].probe, size, column, from, to, old,
+              streams);
+    }
 }
 
 INLINE void finish_token(LinearRule rule, const Head *head, int row, const Token *token) {
@@ -193,7 +219,7 @@ INLINE void run_head(LinearRule rule, Head *head, const Span *span) {
             begin_token(rule, head, row + t, &head->tokens[t]);
         for (int column = 0; column < round_up(attend->value_size, LINEAR_STATE_COLUMNS); column += SLICE) {
             size_t slice = (size_t)column * attend->key_size;
-            run_slice(rule, head, count, column, from + slice, to + slice);
+            run_slice(rule, head, row, count, column, from + slice, to + slice);
         }
         for (int t = 0; t < count; t++)
             finish_token(rule, head, row + t, &head->tokens[t]);
@@ -225,6 +251,7 @@ static void run_items(const void *argument, int first, int end, int worker) {
         head.index = item % attend->head_count;
         head.key_column = linear_key_head(attend, head.index) * attend->key_size;
         head.value_column = head.index * attend->value_size;
+        head.last_row = span->first_row + span->count - 1;
         if (attend->rule == RULE_ADD)
             run_head(RULE_ADD, &head, span);
         else if (attend->rule == RULE_DELTA)
