@@ -59,6 +59,25 @@ def test_fused_matrices_are_split_between_quantised_rows(inlay, tmp_path):
     assert found[0].tobytes() == found[1].tobytes()
 
 
+@pytest.mark.parametrize("large", [False, True])
+def test_gemma3_as_ollama_converts_it(inlay, tmp_path, large):
+    usual, ollama = CASES["gemma3"].gguf(), CASES["gemma3"].gguf()
+    scaling = ("rope.scaling.type", "rope.scaling.factor")
+    drop("rope.freq_base", "rope.freq_base_swa", *scaling)(ollama)
+    drop("final_logit_softcapping")(usual)
+    if large:
+        drop("attention.layer_norm_rms_epsilon", "final_logit_softcapping")(ollama)
+        ollama.keys["context_length"] = 131072
+        ollama.tensors["v.post_layernorm.weight"] = ollama.tensors["mm.mm_soft_emb_norm.weight"] = np.ones(8, "f")
+        usual.keys |= {"rope.freq_base": 1e6, "rope.freq_base_swa": 1e4, "rope.scaling.factor": 8.0}
+        usual.keys["attention.layer_norm_rms_epsilon"] = 1e-6
+    else:
+        ollama.keys |= {"rope.global.freq_base": 300.0, "rope.local.freq_base": 50.0}
+        drop(*scaling)(usual)
+    found, expected = ollama.write(tmp_path / "ollama.gguf"), usual.write(tmp_path / "usual.gguf")
+    assert inlay_logits(inlay, found).tobytes() == inlay_logits(inlay, expected).tobytes()
+
+
 def blocks(attention=None, ffn=None):
     first, *rest = CASES["deci-nemotron"].config["block_configs"]
     return [{"attention": first["attention"] | (attention or {}), "ffn": first["ffn"] | (ffn or {})}, *rest]

@@ -102,6 +102,7 @@ static Value latent_attention(Block b, Value x) {
     b.kv_head_count = 1;
     b.head_size = s.rotated;
     b.rope_neighbours = flag_setting(b, "rope_interleave", true);
+    b.yarn_weight = has_setting(b, "rope.scaling.yarn_log_multiplier"); // GGUF's two weights are equal, and cancel.
     b.score_scale = (float)(yarn_gain(b) / sqrt(s.plain + s.rotated));
     HeadMatrices matrices = bind_heads(b, s);
     Value q = queries(b, s, matrices.keys, x);

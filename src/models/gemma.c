@@ -32,7 +32,18 @@ static Value gemma2(Net *net) {
     return capped_logits(net, x, positive_setting(net->top, "final_logit_softcapping", is_gguf(net->top) ? 30 : 0));
 }
 
+// Ollama's converter has other keys for RoPE's bases. For the models with long contexts it leaves out both, the
+// epsilon, and their RoPE scaling.
+static Block with_ollamas_settings(Block b) {
+    bool from_ollama = !has_setting(b, "attention.layer_norm_rms_epsilon") || has_setting(b, "rope.local.freq_base");
+    b.assumed.rope_base = (float)(b.window ? positive_setting(b, "rope.local.freq_base", 1e4)
+                                           : positive_setting(b, "rope.global.freq_base", 1e6));
+    b.assumed.rope_factor = from_ollama && b.net->model->trained_context >= 131072 ? 8 : 1;
+    return b;
+}
+
 static Value gemma3(Net *net) {
+    net->top.assumed.epsilon = 1e-6f;
     Value x = scale(net->top, embed(net, "token_embd"), sqrt(net->width));
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);
@@ -40,9 +51,11 @@ static Value gemma3(Net *net) {
         b.rope = b.window ? ROPE_SLIDING : ROPE_FULL;
         b.score_scale = score_scale(b, 62);
         b.head_norms = true;
-        x = layer(b, x);
+        x = layer(with_ollamas_settings(b), x);
     }
-    return capped_logits(net, x, optional_setting(net->top, "final_logit_softcapping"));
+    // Ollama's first files state a cap that the model was not trained with.
+    bool capped = !has_setting(net->top, "rope.global.freq_base");
+    return capped_logits(net, x, capped ? optional_setting(net->top, "final_logit_softcapping") : 0);
 }
 
 static const TensorName tensors[] = {

@@ -157,5 +157,5 @@ const Architecture gemma4_architecture = {
         "rms_norm_eps" : 1e-6,
         "sliding_window" : 512
     }),
-    .unused = STRINGS("*vision_tower.*", "*audio_tower.*", "*embed_vision.*", "*embed_audio.*", "v.*", "a.*", "mm.*"),
+    .unused = STRINGS("*vision_tower.*", "*audio_tower.*", "*embed_vision.*", "*embed_audio.*"),
 };

@@ -78,5 +78,5 @@ const Architecture mistral3_architecture = {
     .record = mistral,
     .naming = {tensors, keys},
     .defaults = JSON({"num_key_value_heads" : 8, "head_dim" : 128}),
-    .unused = STRINGS("*vision_tower.*", "*multi_modal_projector.*", "v.*", "mm.*"),
+    .unused = STRINGS("*vision_tower.*", "*multi_modal_projector.*"),
 };

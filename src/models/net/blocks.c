@@ -49,7 +49,9 @@ Value heads(Block b, const char *name, Value x, int count) {
 
 static Value normalise(Block b, const char *name, Value x, int span, bool centred) {
     const char *key = centred ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon";
-    Norm norm = {.span = span, .epsilon = (float)positive_setting(b, key, REQUIRED), .centred = centred};
+    Norm norm = {.span = span,
+                 .epsilon = (float)positive_setting(b, key, b.assumed.epsilon ? b.assumed.epsilon : REQUIRED),
+                 .centred = centred};
     Value gain = name ? constant(b, bind_vector(b, name, ".weight", span)) : NO_VALUE;
     Value bias = name ? constant(b, bind_bias(b, name, span)) : NO_VALUE;
     return emit(b, (Node){.op = OP_NORM, .inputs = {x, gain, bias}, .norm = norm});

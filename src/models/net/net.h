@@ -45,6 +45,10 @@ typedef struct {
     bool gate_in_up;      // "ffn_up" holds the gate's rows and then its own.
     float residual_scale; // Of a sub-layer's result.
     Bias bias;            // Of linear layers and norms.
+    // For files that leave these settings out. With 0, the epsilon is required and RoPE is the usual one.
+    struct {
+        float epsilon, rope_base, rope_factor;
+    } assumed;
 } Block;
 
 struct Net {

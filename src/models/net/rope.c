@@ -33,7 +33,8 @@ static double extension(Block b) {
 }
 
 static void scale_linear(Block b, Scaling *scaling) {
-    double older = has_setting(b, "rope.scaling.type") ? REQUIRED : positive_setting(b, "rope.scale_linear", 1);
+    double usual = b.assumed.rope_factor ? b.assumed.rope_factor : 1;
+    double older = has_setting(b, "rope.scaling.type") ? REQUIRED : positive_setting(b, "rope.scale_linear", usual);
     double factor = positive_setting(b, "rope.scaling.factor", older);
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = (float)factor;
@@ -69,8 +70,10 @@ static double pair_with_turns(Block b, const Scaling *scaling, double turns) {
 
 static void scale_yarn(Block b, Scaling *scaling) {
     double factor = extension(b);
-    double first = pair_with_turns(b, scaling, positive_setting(b, "rope.scaling.yarn_beta_fast", 32));
-    double last = pair_with_turns(b, scaling, positive_setting(b, "rope.scaling.yarn_beta_slow", 1));
+    // Ollama's converter has the shorter keys.
+    double fast = positive_setting(b, "rope.scaling.yarn_beta_fast", positive_setting(b, "rope.scaling.beta_fast", 32));
+    double slow = positive_setting(b, "rope.scaling.yarn_beta_slow", positive_setting(b, "rope.scaling.beta_slow", 1));
+    double first = pair_with_turns(b, scaling, fast), last = pair_with_turns(b, scaling, slow);
     bool truncate = flag_setting(b, "rope.scaling.yarn_truncate", true);
     first = fmax(truncate ? floor(first) : first, 0);
     last = fmin(truncate ? ceil(last) : last, 2 * scaling->pair_count - 1);
@@ -80,9 +83,6 @@ static void scale_yarn(Block b, Scaling *scaling) {
     if (has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
         magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /
                     yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale_all_dim", 1));
-    // GGUF keeps only the second of those two, for models in which they are equal.
-    if (has_setting(b, "rope.scaling.yarn_log_multiplier"))
-        magnitude = 1;
     scaling->magnitude *= positive_setting(b, "rope.scaling.yarn_attn_factor", magnitude);
 }
 
@@ -175,7 +175,8 @@ static int rotated_width(Block b) {
 static void read_scaling(Block b, Scaling *scaling) {
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = 1;
-    scaling->base = positive_setting(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base", 10000);
+    scaling->base = positive_setting(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base",
+                                     b.assumed.rope_base ? b.assumed.rope_base : 10000);
     if (b.rope == ROPE_SLIDING) {
         Text kind = text_setting(b, "rope.scaling.type_swa", "default");
         if (!text_is(kind, "default"))
