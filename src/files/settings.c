@@ -30,7 +30,7 @@ static bool find_in(json_object *object, const Naming *naming, const char *key, 
     for (int i = 0; !setting->json && names_config_key(naming, key, i, spelling); i++) {
         mentioned |= follow(object, spelling, &setting->json);
         if (setting->json || i == 0)
-            strcpy(setting->name, spelling);
+            memcpy(setting->name, spelling, sizeof spelling);
     }
     return mentioned;
 }

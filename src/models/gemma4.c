@@ -96,7 +96,8 @@ static Value gemma4(Net *net) {
         refuse(net->top, "\"use_bidirectional_attention\": \"all\" is not supported");
     positive_setting(net->top, "rope.freq_base", REQUIRED);
     Value x = scale(net->top, embed(net, "token_embd"), sqrt(net->width)), caches[2] = {0};
-    int size = size_setting(net->top, "embedding_length_per_layer_input", 0);
+    int size = size_setting(net->top, "embedding_length_per_layer_input",
+                            has_weight(net->top, "per_layer_token_embd") ? 256 : 0);
     Value embeddings = size ? embed_for_layers(net->top, x, size) : NO_VALUE;
     for (int i = 0; i < net->layer_count; i++) {
         Block b = gemma4_block(net, i);
@@ -145,7 +146,7 @@ static const KeyName keys[] = {
 
 const Architecture gemma4_architecture = {
     .name = "gemma4",
-    .model_types = STRINGS("gemma4", "gemma4_text"),
+    .model_types = STRINGS("gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"),
     .record = gemma4,
     .naming = {tensors, keys},
     .defaults = JSON({
@@ -153,9 +154,7 @@ const Architecture gemma4_architecture = {
         "num_attention_heads" : 8,
         "num_key_value_heads" : 4,
         "head_dim" : 256,
-        "hidden_size_per_layer_input" : 256,
-        "rms_norm_eps" : 1e-6,
-        "sliding_window" : 512
+        "rms_norm_eps" : 1e-6
     }),
-    .unused = STRINGS("*vision_tower.*", "*audio_tower.*", "*embed_vision.*", "*embed_audio.*"),
+    .unused = STRINGS("*vision*", "*audio*"),
 };

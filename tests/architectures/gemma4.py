@@ -76,8 +76,13 @@ class Gemma4(Tiny):
 
 
 VISION = TOWER | {"num_key_value_heads": 2, "head_dim": 8, "position_embedding_size": 8}
+UNIFIED = {
+    "text_config": {key: value for key, value in LARGE.items() if "per_layer" not in key},
+    "vision_config": {"patch_size": 2, "mm_embed_dim": 8, "mm_posemb_size": 8, "output_proj_dims": 8},
+}
 
 CASES = [
+    Gemma4("gemma4-unified", "gemma4_unified", UNIFIED, adjust=adjust),
     Gemma4("gemma4-small", "gemma4_text", SMALL, "gemma4", adjust=adjust),
     Gemma4("gemma4-experts", "gemma4_text", LARGE | EXPERTS, "gemma4", adjust=adjust),
     Gemma4("gemma4-multimodal", "gemma4", {"text_config": LARGE, "vision_config": VISION}, adjust=adjust),
