@@ -289,7 +289,7 @@ WRONG_CONTENTS = {
     ),
     "blk.1.attn_k.bias is unused": lambda file: file.keys.update(block_count=1),
     '"qwen2.context_length" is missing': lambda file: file.keys.pop("context_length"),
-    "has 1 values for 2 layers": lambda file: file.keys.update({"attention.head_count": [4]}),
+    "has 1 value for 2 layers": lambda file: file.keys.update({"attention.head_count": [4]}),
     "cannot rotate 18 columns": lambda file: file.keys.update({"rope.dimension_count": 18}),
     "finite": lambda file: file.tensors["blk.1.ffn_up.weight"].put(5, np.nan),
 }
