@@ -63,6 +63,6 @@ class TinyExperts(Tiny):
             if hasattr(router, "e_score_correction_bias"):
                 tensors["exp_probs_b.bias"] = router.e_score_correction_bias.numpy()
             contents.tensors |= {f"blk.{index}.{name}": values for name, values in tensors.items()}
-        for key, names in KEYS.items():
-            contents.keys |= {key: getattr(config, name) for name in names if getattr(config, name, None)}
+        settings = vars(config)
+        contents.keys |= {key: settings[name] for key, names in KEYS.items() for name in names if settings.get(name)}
         return contents
