@@ -36,6 +36,15 @@ def test_fused_and_separate_experts_give_the_same_bytes(inlay, tmp_path):
     assert inlay_logits(inlay, contents.write(tmp_path / "joined.gguf")).tobytes() == expected
 
 
+def test_early_gguf_with_a_tensor_for_each_expert(inlay, tmp_path):
+    contents = CASES["mixtral"].gguf()
+    expected = inlay_logits(inlay, contents.write(tmp_path / "stacked.gguf")).tobytes()
+    for name in [name for name in contents.tensors if "_exps" in name]:
+        for index, matrix in enumerate(contents.tensors.pop(name)):
+            contents.tensors[name.replace("_exps", f".{index}")] = matrix
+    assert inlay_logits(inlay, contents.write(tmp_path / "early.gguf")).tobytes() == expected
+
+
 def test_mxfp4_from_a_folder_and_from_gguf(inlay, tmp_path):
     config = gpt_oss.CONFIG | {"rope_scaling": gpt_oss.YARN, "intermediate_size": 288, "num_hidden_layers": 1}
     case = dataclasses.replace(CASES["gpt-oss"], config=config, gain=1)

@@ -15,6 +15,7 @@
     X(gpt2) \
     X(gpt_oss) \
     X(granite) \
+    X(granite_moe) \
     X(llama) \
     X(mistral) \
     X(mistral3) \

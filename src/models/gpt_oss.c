@@ -2,6 +2,8 @@
 #include "models/architectures.h"
 
 static Value gpt_oss(Net *net) {
+    if (!has_setting(net->top, "rope.scaling.type"))
+        refuse(net->top, "the settings of RoPE's scaling are missing");
     Value x = embed(net, "token_embd");
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);

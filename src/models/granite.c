@@ -1,4 +1,5 @@
-// Granite 3 and the dense Granite 4: Llama with factors on the embeddings, scores, sub-layers and logits.
+// Granite 3, with or without experts, and the dense Granite 4: Llama with factors on the embeddings, scores, sub-layers
+// and logits.
 #include "models/architectures.h"
 
 static Value granite(Net *net) {
@@ -17,7 +18,14 @@ static Value granite(Net *net) {
     return logits(net, scale(top, x, 1 / positive_setting(top, "logit_scale", 1)));
 }
 
-static const TensorName tensors[] = {INTERLEAVED_QUERIES_AND_KEYS, {0}};
+static const TensorName tensors[] = {
+    INTERLEAVED_QUERIES_AND_KEYS,
+    {"blk.#.ffn_gate_inp", "layers.#.block_sparse_moe.router.layer", UNCHANGED},
+    {"blk.#.ffn_gate_exps", "layers.#.block_sparse_moe.input_linear", FIRST_HALF},
+    {"blk.#.ffn_up_exps", "layers.#.block_sparse_moe.input_linear", SECOND_HALF},
+    {"blk.#.ffn_down_exps", "layers.#.block_sparse_moe.output_linear", UNCHANGED},
+    {0},
+};
 
 static const KeyName keys[] = {
     {"embedding_scale", "embedding_multiplier"},
@@ -27,15 +35,25 @@ static const KeyName keys[] = {
     {0},
 };
 
+static const char defaults[] = JSON({
+    "max_position_embeddings" : 2048,
+    "attention_multiplier" : 1,
+    "rms_norm_eps" : 1e-6,
+    "tie_word_embeddings" : false
+});
+
 const Architecture granite_architecture = {
     .name = "granite",
     .model_types = STRINGS("granite"),
     .record = granite,
     .naming = {tensors, keys},
-    .defaults = JSON({
-        "max_position_embeddings" : 2048,
-        "attention_multiplier" : 1,
-        "rms_norm_eps" : 1e-6,
-        "tie_word_embeddings" : false
-    }),
+    .defaults = defaults,
+};
+
+const Architecture granite_moe_architecture = {
+    .name = "granitemoe",
+    .model_types = STRINGS("granitemoe"),
+    .record = granite,
+    .naming = {tensors, keys},
+    .defaults = defaults,
 };

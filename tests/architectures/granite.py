@@ -1,4 +1,5 @@
 from tiny import SIZES, Tiny
+from tiny_experts import TinyExperts
 
 from architectures import llama
 
@@ -12,4 +13,13 @@ def convert(contents, config):
     contents.keys |= dict(zip(KEYS, FACTORS.values(), strict=True))
 
 
-CASES = [Tiny("granite", "granite", SIZES | FACTORS | {"tie_word_embeddings": True}, "granite", convert)]
+CASES = [
+    Tiny("granite", "granite", SIZES | FACTORS | {"tie_word_embeddings": True}, "granite", convert),
+    TinyExperts(
+        "granite-moe",
+        "granitemoe",
+        SIZES | FACTORS | {"num_local_experts": 5, "num_experts_per_tok": 2},
+        "granitemoe",
+        convert,
+    ),
+]

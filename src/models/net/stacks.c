@@ -1,5 +1,6 @@
 // Stacks of matrices, in each way that files store them.
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/sizes.h"
 #include "models/net/experts.h"
@@ -96,9 +97,20 @@ static const Weight *bind_member_bias(Block b, const char *name, int count, int 
     return own_part(b, bias, found.change);
 }
 
+// Early GGUF files of Mixtral have a tensor for each expert, such as "ffn_up.3.weight".
+static NamedTensor find_matrix(Block b, const char *name, int index) {
+    NamedTensor found = find_member(b, name, index, ".weight");
+    if (found.tensor || !is_gguf(b) || !text_ends_with(text_of(name), text_of("_exps")))
+        return found;
+    char early_name[MAX_NAME];
+    snprintf(early_name, MAX_NAME, "%.*s.*", (int)(strlen(name) - strlen("_exps")), name);
+    NamedTensor early = find_member(b, early_name, index, ".weight");
+    return early.tensor ? early : found;
+}
+
 static const Weight *bind_member_matrix(Block b, const char *name, int count, int index, int64_t rows,
                                         int64_t columns) {
-    NamedTensor found = find_member(b, name, index, ".weight");
+    NamedTensor found = find_matrix(b, name, index);
     if (!found.tensor && find_member(b, name, index, "_blocks").tensor)
         return bind_mxfp4(b, name, count, index, rows, columns);
     rows *= 1 + is_paired(found.change);
