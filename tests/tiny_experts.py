@@ -35,7 +35,7 @@ def stacks(experts):
 
 @dataclasses.dataclass(eq=False)
 class TinyExperts(Tiny):
-    seed: int = 0  # Of the routers. Under it, no token's choice of experts is a near tie.
+    seed: int = 0  # Of the routers. Choose another if some token's choice of experts is a near tie.
     gain: float = 1  # Of what the experts' gates see, for a clamp to act on.
 
     def build(self):

@@ -6,6 +6,8 @@ static void dump_details(const Node *node, Buffer *out) {
         buffer_print(out, " %s", node->weight->name);
     if (node->op == OP_LOOKUP)
         buffer_print(out, " %s", node->lookup.table->name);
+    for (int i = 0; node->op == OP_ROUTED && i < routed_stack_count(&node->routed); i++)
+        buffer_print(out, " %s:%s", node->routed.stacks[i]->weight->name, node->routed.stacks[i]->weight->format->name);
     if (node->op != OP_MATMUL)
         return;
     for (int i = 0; i < node->matmul.count; i++) {

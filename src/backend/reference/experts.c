@@ -26,8 +26,9 @@ static void close_groups(const Route *route, const double *keys, bool *closed, i
             worths[group] += keys[first + take_best(keys + first, closed + first, size)];
     for (int i = 0; i < route->open_groups; i++)
         take_best(worths, taken, route->group_count);
-    for (int i = 0; i < count; i++)
-        closed[i] = !taken[i / size];
+    for (int group = 0; group < route->group_count; group++)
+        for (int i = 0; i < size; i++)
+            closed[group * size + i] = !taken[group];
 }
 
 void reference_route(const Row *row) {

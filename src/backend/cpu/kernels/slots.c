@@ -23,11 +23,14 @@ static float score(const float *logits, int count, bool sigmoid, float *scores) 
     return sum;
 }
 
-// The places of the `wanted` largest keys, best first. They are distinct whatever the keys hold.
+// The places of the `wanted` largest keys, best first, and distinct whatever the keys hold. `best` has a spare entry.
 static void find_best(const float *keys, int count, int wanted, int *best) {
+    if (wanted < 1 || wanted > count)
+        __builtin_unreachable();
+    memset(best, 0, wanted * sizeof *best);
     for (int i = 0; i < count; i++) {
-        int place = (int)smaller(i, wanted);
-        for (; place > 0 && keys[i] > keys[best[place - 1]]; place--) // NOLINT(clang-analyzer-core.uninitialized.*)
+        int place = i < wanted ? i : wanted;
+        for (; place > 0 && keys[i] > keys[best[place - 1]]; place--)
             best[place] = best[place - 1];
         best[place] = i;
     }
@@ -52,7 +55,7 @@ static void route(const Call *call, int row, float *out) {
     const Route *route = &call->node->route;
     const int count = graph_input(call->graph, call->node, 0)->width;
     const float *bias = input(call, 1, row), *gains = input(call, 2, row);
-    float scores[MAX_EXPERTS], keys[MAX_EXPERTS], total = 0;
+    float scores[MAX_EXPERTS], keys[MAX_EXPERTS] = {0}, total = 0;
     int best[MAX_CHOSEN + 1];
     float factor = isnan(score(input(call, 0, row), count, route->sigmoid, scores)) ? NAN : route->factor;
     for (int i = 0; i < count; i += LANES)
