@@ -44,7 +44,11 @@ static void print_facts(json_object *facts) {
                size_at(facts, "state_bytes").text);
     printf("              %s in all at %.0f tokens\n", size_at(facts, "full_context_bytes").text,
            number_at(facts, "context"));
-    print_sampling(member(facts, "sampling"));
+    if (member(facts, "sampling"))
+        print_sampling(member(facts, "sampling"));
+    else
+        printf("Task          %s, %.0f values a text\n", json_object_get_string(member(facts, "task")),
+               number_at(facts, "dimensions"));
 }
 
 static int inspect(const Arguments *arguments) {

@@ -33,13 +33,6 @@ static int parse_tokens(const Arguments *arguments, const char *text, Job *job) 
     return bad_usage(arguments->command, "--tokens needs ids with commas between them, not \"%.60s\"", text);
 }
 
-// NumPy's format 1.0: a magic string, the header's length, and a Python dictionary padded to a multiple of 64 bytes.
-static void write_header(FILE *file, int rows, int columns) {
-    char header[128 - 10];
-    snprintf(header, sizeof header, "{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d), }", rows, columns);
-    fprintf(file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, (int)sizeof header, 0, (int)sizeof header - 1, header);
-}
-
 static bool write_rows(inlay_model *model, const Job *job, FILE *file) {
     inlay_span span = {.session = inlay_session_open(model),
                        .logits = needed(calloc(job->chunk, job->vocabulary * sizeof(float)))};
@@ -72,7 +65,7 @@ static int write_logits(inlay_model *model, Job *job, const char *path) {
     Output output;
     if (!output_open(&output, path))
         return EXIT_REFUSED;
-    write_header(output.file, job->count, job->vocabulary);
+    output_numpy_header(&output, job->count, job->vocabulary);
     return output_close(&output, write_rows(model, job, output.file)) ? 0 : EXIT_REFUSED;
 }
 

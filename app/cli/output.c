@@ -51,6 +51,13 @@ bool output_open(Output *output, const char *path) {
     return output->file || finish(output, !refuse("cannot write %s: %s", path, strerror(errno)));
 }
 
+// NumPy's format 1.0: a magic string, the header's length, and a Python dictionary padded to a multiple of 64 bytes.
+void output_numpy_header(Output *output, int rows, int columns) {
+    char header[128 - 10];
+    snprintf(header, sizeof header, "{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d), }", rows, columns);
+    fprintf(output->file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, (int)sizeof header, 0, (int)sizeof header - 1, header);
+}
+
 bool output_close(Output *output, bool whole) {
     bool written = !ferror(output->file);
     written = fclose(output->file) == 0 && written;

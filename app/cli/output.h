@@ -13,5 +13,8 @@ typedef struct {
 // False after saying what is wrong.
 bool output_open(Output *output, const char *path);
 
+// Begins a NumPy file of float32 rows.
+void output_numpy_header(Output *output, int rows, int columns);
+
 // Puts the file in place if `whole`, and otherwise leaves what was there. True if it is in place.
 bool output_close(Output *output, bool whole);

@@ -55,11 +55,11 @@ static int converse(Conversation *conversation, inlay_model *model, const Argume
     int can_chat = option_given(arguments, "raw") ? 0 : inlay_model_can_chat(model);
     if (can_chat < 0)
         return refuse_as_library();
+    if (!(conversation->session = inlay_session_open(model)))
+        return refuse_as_library();
     if (!can_chat && (!prompt || option_given(arguments, "system")))
         return refuse("%s has no chat template, so it can only continue a PROMPT, without --system",
                       arguments->words[0]);
-    if (!(conversation->session = inlay_session_open(model)))
-        return refuse_as_library();
     if (!prompt)
         return chat(conversation, model);
     if (can_chat)

@@ -1,6 +1,7 @@
 #include "hub/choice.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,12 +22,23 @@ static bool want(FileList *list, const char *path, const RepositoryName *name, H
 // Safetensors
 
 bool is_side_file(const char *path) {
-    static const char *const names[] = {"config.json",           "generation_config.json",  TOKENIZER_FILE,
-                                        "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-                                        "chat_template.json"};
+    static const char *const names[] = {"config.json",
+                                        "generation_config.json",
+                                        TOKENIZER_FILE,
+                                        "tokenizer_config.json",
+                                        "special_tokens_map.json",
+                                        "chat_template.jinja",
+                                        "chat_template.json",
+                                        "modules.json",
+                                        "sentence_bert_config.json",
+                                        "config_sentence_transformers.json"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(path, names[i]) == 0)
             return true;
+    // sentence-transformers keeps each module in a folder such as 2_Dense.
+    if (fnmatch("[0-9]*_*/config.json", path, FNM_PATHNAME) == 0 ||
+        fnmatch("[0-9]*_Dense/" SINGLE_WEIGHTS, path, FNM_PATHNAME) == 0)
+        return true;
     return has_prefix(path, "additional_chat_templates/") && has_suffix(path, ".jinja");
 }
 

@@ -20,6 +20,7 @@ typedef struct inlay_model inlay_model;
 typedef struct inlay_session inlay_session;
 typedef struct inlay_scheduler inlay_scheduler;
 typedef struct inlay_reply inlay_reply;
+typedef struct inlay_batch inlay_batch;
 
 const char *inlay_version(void);
 const char *inlay_last_error(void); // This thread's; valid until its next failure.
@@ -112,8 +113,9 @@ typedef struct inlay_event {
     int32_t call;   // Counts a choice's tool calls from 0.
 } inlay_event;
 
-// Returns 1 with the next event, or 0 if there was none within the time (-1 for no limit). A reply that has failed gives
-// its earlier events, and then -1. A session's reply is computed in this call, which looks at the time between steps.
+// Returns 1 with the next event, or 0 if there was none within the time (-1 for no limit). A reply that has failed
+// gives its earlier events, and then -1. A session's reply is computed in this call, which looks at the time between
+// steps.
 int32_t inlay_reply_read(inlay_reply *reply, inlay_event *event, int32_t milliseconds);
 
 // Reads up to the next piece of the first choice's content and returns its length, or 0 once the reply has ended.
@@ -146,6 +148,31 @@ int32_t inlay_scheduler_set_budget(inlay_scheduler *scheduler, uint64_t bytes);
 
 // JSON: what it holds now, and counters since it was opened. It does not wait for the engine.
 char *inlay_scheduler_metrics(inlay_scheduler *scheduler);
+
+// Embedding and reranking
+
+typedef struct inlay_input {
+    const char *text;
+    const int32_t *tokens; // Where `text` is NULL, an embedder takes these as they are.
+    uint64_t length;       // In bytes or in tokens.
+} inlay_input;
+
+// Both tokenise and check every text, and compute nothing yet. `options` is NULL or JSON, such as {"truncate": true,
+// "normalize": false, "dimensions": 256, "prompt_name": "query"}. A text's result does not depend on the other texts.
+inlay_batch *inlay_embed_open(inlay_model *model, const inlay_input *texts, int32_t count, const char *options);
+inlay_batch *inlay_rerank_open(inlay_model *model, const inlay_input *query, const inlay_input *documents,
+                               int32_t count, const char *options);
+void inlay_batch_close(inlay_batch *batch);
+
+// Computes the next few texts, in order, and returns how many, or 0 once none is left. Their results, as
+// [texts][dimensions] or one score each, are valid until the next call.
+int32_t inlay_batch_next(inlay_batch *batch, const float **rows);
+
+// Makes inlay_batch_next fail soon. Safe from any thread and from a signal handler.
+void inlay_batch_cancel(inlay_batch *batch);
+
+// JSON: "dimensions", the counts of "texts", "tokens" and "truncated_texts", and "done_texts" and "done_tokens".
+char *inlay_batch_summary(inlay_batch *batch);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

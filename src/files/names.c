@@ -5,7 +5,8 @@
 #include "base/sizes.h"
 
 static const char *const roots[] = {
-    "model.", "", "transformer.", "model.language_model.", "language_model.model.", "language_model."};
+    "model.",          "",      "transformer.", "model.language_model.", "language_model.model.",
+    "language_model.", "bert.", "roberta."};
 
 static const TensorName common_tensors[] = {
     {"token_embd", "embed_tokens", UNCHANGED},
@@ -37,6 +38,7 @@ static const TensorName common_tensors[] = {
     {"blk.#.ffn_gate_inp_shexp", "layers.#.mlp.shared_expert_gate", UNCHANGED},
     {"output_norm", "norm", UNCHANGED},
     {"output", "lm_head", UNCHANGED},
+    {"cls.output", "score", UNCHANGED},
     {0},
 };
 

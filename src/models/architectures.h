@@ -6,6 +6,7 @@
 
 // clang-format off
 #define EACH_ARCHITECTURE(X) \
+    X(bert) \
     X(deci) \
     X(deepseek2) \
     X(deepseek3) \
@@ -20,6 +21,7 @@
     X(mistral) \
     X(mistral3) \
     X(mixtral) \
+    X(nomic_bert) \
     X(openelm) \
     X(phi3) \
     X(qwen2) \

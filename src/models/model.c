@@ -91,7 +91,8 @@ static bool record(Model *model, const Source *source, const Architecture *archi
     model->architecture = architecture->name;
     if (read_sizes(&net, architecture, context))
         model->graph.output = architecture->record(&net);
-    model->vocabulary_size = width_of(net.top, model->graph.output);
+    model->output_width = width_of(net.top, model->graph.output);
+    model->vocabulary_size = model->embedder.task && net.embeddings ? net.embeddings->rows : model->output_width;
     json_object_put(net.settings.defaults);
     buffer_free(&net.ropes);
     return !net_failed(&net) && account_for_tensors(&net, architecture);
@@ -108,6 +109,7 @@ bool model_record(Model *model, const Source *source, int context, Error *error)
 
 void model_free(Model *model) {
     graph_free(&model->graph);
+    embedder_free(&model->embedder);
     arena_free(&model->arena);
     *model = (Model){0};
 }

@@ -3,16 +3,19 @@
 
 #include "files/source.h"
 #include "graph/graph.h"
+#include "models/embedder.h"
 
 typedef struct {
     Graph graph;              // Plain nodes, before any pass. Its output is the logits.
     Arena arena;              // Holds what the nodes point to, but for the weights' bytes, which lie in the Source.
     const char *architecture; // GGUF's name for it.
     int layer_count, width;
-    int vocabulary_size; // The width of the logits.
+    int vocabulary_size;
+    int output_width;    // Of the logits, which is the vocabulary's size, or of an embedding or a score.
     int trained_context; // The longest sequence that the model was made for.
     int context;         // The longest that this graph serves: give it to engine_open.
     int64_t parameter_count;
+    Embedder embedder;
 } Model;
 
 // `context` is the configured one, or 0 for the trained one; more than that is refused. It reads no matrices, but

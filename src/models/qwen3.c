@@ -1,5 +1,6 @@
-// Qwen 3: a norm on each head of the queries and keys.
+// Qwen 3: a norm on each head of the queries and keys. Its embedders and rerankers differ only in their output.
 #include "models/architectures.h"
+#include "models/net/embedder.h"
 
 static Value qwen3(Net *net) {
     Value x = embed(net, "token_embd");
@@ -10,7 +11,7 @@ static Value qwen3(Net *net) {
         x = attention_sublayer(biased_if(b, "attention_bias"), x);
         x = ffn_sublayer(b, x);
     }
-    return normed_logits(net, x);
+    return is_embedder(net) ? embedder_output(net, rms_norm(net->top, "output_norm", x), true) : normed_logits(net, x);
 }
 
 const Architecture qwen3_architecture = {

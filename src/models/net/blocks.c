@@ -88,6 +88,11 @@ Value attend(Block b, Value queries, Value keys, Value values) {
     return attend_to(b, queries, remember(b, keys, values));
 }
 
+Value attend_span(Block b, Value queries, Value keys, Value values) {
+    AttendSpan attention = {b.head_count, b.kv_head_count, b.score_scale};
+    return emit(b, (Node){.op = OP_ATTEND_SPAN, .inputs = {queries, keys, values}, .attend_span = attention});
+}
+
 bool layer_slides(Block b, int period) {
     static const char pattern[] = "attention.sliding_window_pattern";
     if (has_setting(b, "layer_types")) {

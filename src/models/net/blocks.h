@@ -71,6 +71,9 @@ Value attend_to(Block b, Value queries, Value cache);
 // period of 0, all do.
 bool layer_slides(Block b, int period);
 
+// An encoder's attention: each token sees its whole span, and nothing is kept.
+Value attend_span(Block b, Value queries, Value keys, Value values);
+
 // The window of a layer under "use_sliding_window", which applies from "max_window_layers" on, or by "layer_types".
 int optional_window(Block b);
 

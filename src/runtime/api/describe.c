@@ -75,6 +75,18 @@ static void describe_work(const Graph *graph, Buffer *out) {
                  work.int8, work.bf16, work.floats, work.bytes);
 }
 
+static void describe_task(const inlay_model *model, Buffer *out) {
+    static const char *const names[] = {[TASK_GENERATE] = "generate", [TASK_EMBED] = "embed", [TASK_RERANK] = "rerank"};
+    Task task = model->recorded.embedder.task;
+    buffer_print(out, ",\"task\":\"%s\"", names[task]);
+    if (task == TASK_GENERATE) {
+        buffer_print(out, ",\"sampling\":");
+        sampling_describe(&model->config.sampling, out);
+    } else {
+        buffer_print(out, ",\"dimensions\":%d", model->recorded.output_width);
+    }
+}
+
 char *inlay_model_describe(inlay_model *model) {
     Error error = {0};
     if (!model_load(model, PART_CONFIG, &error))
@@ -90,8 +102,7 @@ char *inlay_model_describe(inlay_model *model) {
     describe_memory(model, &out);
     describe_types(model->source, &out);
     describe_work(&facts->graph, &out);
-    buffer_print(&out, ",\"sampling\":");
-    sampling_describe(&model->config.sampling, &out);
+    describe_task(model, &out);
     if (model->loaded & PART_ENGINE)
         buffer_print(&out, ",\"backend\":\"%s\",\"threads\":%d", engine_backend_name(model->engine),
                      engine_thread_count(model->engine));

@@ -36,6 +36,9 @@ struct inlay_session {
 // Loads these parts, and those that they need. A NULL model fails.
 bool model_load(inlay_model *model, int parts, Error *error);
 
+// Loads the graph, and fails if the model is for something else.
+bool model_check_task(inlay_model *model, Task task, Error *error);
+
 // Fails if the session is NULL or a reply is using it.
 bool session_check_idle(const inlay_session *session, Error *error);
 

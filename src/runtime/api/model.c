@@ -16,6 +16,8 @@ static bool load_part(inlay_model *model, int part, Error *error) {
     case PART_TEMPLATE:
         return chat_template_open(&model->chat, model->source, model->tokenizer, error);
     case PART_CONFIG:
+        if (model->recorded.embedder.task != TASK_GENERATE)
+            return true;
         return generation_config_read(&model->config, model->source, model->recorded.vocabulary_size, error);
     default:
         return (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
@@ -34,6 +36,18 @@ bool model_load(inlay_model *model, int parts, Error *error) {
             model->loaded |= part;
     pthread_mutex_unlock(&model->loading);
     return !failed(error);
+}
+
+bool model_check_task(inlay_model *model, Task task, Error *error) {
+    static const char *const kinds[] = {[TASK_GENERATE] = "a text generator, with no pooling or classifier",
+                                        [TASK_EMBED] = "an embedder",
+                                        [TASK_RERANK] = "a reranker"};
+    static const char *const uses[] = {
+        [TASK_GENERATE] = "chat or give logits", [TASK_EMBED] = "embed texts", [TASK_RERANK] = "rerank documents"};
+    if (!model_load(model, PART_GRAPH, error))
+        return false;
+    Task own = model->recorded.embedder.task;
+    return own == task || fail(error, "the model is %s: it can %s, but not %s", kinds[own], uses[own], uses[task]);
 }
 
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {

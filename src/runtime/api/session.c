@@ -18,7 +18,7 @@ static inlay_session *session_around(inlay_model *model, Sequence *sequence, Err
 
 inlay_session *inlay_session_open(inlay_model *model) {
     Error error = {0};
-    if (!model_load(model, PART_ENGINE, &error))
+    if (!model_check_task(model, TASK_GENERATE, &error) || !model_load(model, PART_ENGINE, &error))
         return report_null(&error);
     return session_around(model, sequence_open(model->engine, &error), &error);
 }
