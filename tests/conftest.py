@@ -85,7 +85,7 @@ def real_model():
     @functools.cache
     def download(repository, weights=True):
         patterns = ["*.json", "*.txt", "*.jinja", "*.model"] + ["*.safetensors"] * weights
-        return Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns="*/*"))
+        return Path(snapshot_download(repository, allow_patterns=patterns, ignore_patterns="[!0-9]*/*"))
 
     return download
 

@@ -4,7 +4,7 @@
 //            unless noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
 // Ownership  Arguments are only borrowed. A result that is neither const nor a handle goes to inlay_free(). Handles may
 //            be closed in any order: each keeps what it needs alive. Closing or freeing NULL does nothing.
-// Threads    A model or scheduler may be used from many threads at once; a session or reply from one at a time.
+// Threads    A model or scheduler may be used from many threads at once; a session, reply or batch from one at a time.
 // Text       Strings are UTF-8 and end in a NUL. Text that may hold NULs has a length in bytes as well.
 #ifndef INLAY_INLAY_H
 #define INLAY_INLAY_H
