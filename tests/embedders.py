@@ -25,6 +25,7 @@ SIZES = {
 CONFIGS = {
     "bert": {"layer_norm_eps": 0.05},
     "xlm-roberta": {"layer_norm_eps": 0.05, "type_vocab_size": 1},
+    "roberta": {"layer_norm_eps": 0.05, "type_vocab_size": 1, "hidden_act": "relu"},
     "nomic_bert": {"layer_norm_eps": 0.05, "rope_theta": 300.0},
     "qwen3": {"rms_norm_eps": 0.05, "rope_theta": 300.0, "num_key_value_heads": 2, "head_dim": 16},
 }
@@ -33,7 +34,7 @@ ARCHITECTURES = {"bert": "bert", "xlm-roberta": "bert", "nomic_bert": "nomic-ber
 
 def tokenizer(model_type="bert", lowercase=True):
     made = transformers.BertTokenizer({word: i for i, word in enumerate(WORDS)}, do_lower_case=lowercase)
-    if model_type in ("xlm-roberta", "qwen3"):
+    if model_type in ("roberta", "xlm-roberta", "qwen3"):
         made.model_input_names = made.init_kwargs["model_input_names"] = ["input_ids", "attention_mask"]
     return made
 

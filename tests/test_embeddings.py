@@ -24,6 +24,7 @@ EMBEDDERS = {
         None,
     ),
     "xlm-roberta": ("xlm-roberta", [pooling("cls_token")], "CLS"),
+    "roberta": ("roberta", [pooling("mean_tokens")], None),
     "nomic": ("nomic_bert", [pooling("mean_tokens")], "MEAN"),
     "qwen3": ("qwen3", [pooling("lasttoken"), ("Normalize", None)], "LAST"),
     "qwen3 by mean": ("qwen3", [pooling("mean_tokens")], "MEAN"),
@@ -109,8 +110,21 @@ def test_classifier(inlay, tmp_path, model_type):
         assert rerank(inlay, path).tobytes() == found.tobytes()
 
 
-def test_qwen3_reranker(inlay, tmp_path):
-    folder = save(tmp_path / "base", "qwen3", transformers.AutoModelForCausalLM)
+def test_an_embedder_with_a_chat_template(inlay, tmp_path):
+    """It counts only where sentence-transformers has saved that the model takes messages."""
+    folder = save(tmp_path / "base", "qwen3")
+    (folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{ m.role }}: {{ m.content }} [SEP]{% endfor %}"
+    )
+    reference(folder).save(str(tmp_path / "current"), create_model_card=False)
+    for either in (tmp_path / "current", add_modules(folder, pooling("lasttoken"))):
+        expected = reference(either).encode(TEXTS[:3], prompt="be brief")
+        assert distance(embed(inlay, either, "--prompt", "be brief", texts=TEXTS[:3]), expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("kind", [CLASSIFIER, transformers.AutoModelForCausalLM])
+def test_qwen3_reranker(inlay, tmp_path, kind):
+    folder = save(tmp_path / "base", "qwen3", kind, num_labels=1)
     template = "[CLS] q: {query} d: {document} [SEP] so:"
     contents = {
         role: f'{{{{ (messages | selectattr("role", "eq", "{role}") | first).content }}}}'
@@ -121,6 +135,9 @@ def test_qwen3_reranker(inlay, tmp_path):
     model.save(str(tmp_path / "current"), create_model_card=False)
     found = rerank(inlay, tmp_path / "current")
     assert distance(found, model.predict([(QUERY, text) for text in TEXTS])) < TOLERANCE
+    if kind is CLASSIFIER:
+        assert "no template" in inlay.refuses("rerank", folder, "a", "b")
+        return
     path = to_gguf(folder, "RANK", template)
     prompts = tokenizer()([template.format(query=QUERY, document=text) for text in TEXTS], add_special_tokens=False)
     assert distance(rerank(inlay, path), llama_cpp_pooled(path, prompts.input_ids, 1)[:, 0]) < TOLERANCE

@@ -9,6 +9,9 @@
 
 enum { MAX_TEXT_BYTES = 1 << 26 };
 
+// A decoder's text takes a whole page of the cache, however short it is.
+enum { MAX_CAUSAL_TEXTS = 32 };
+
 struct inlay_batch {
     inlay_model *model;
     Buffer tokens, types; // int32_t, of all the texts
@@ -149,8 +152,9 @@ void inlay_batch_close(inlay_batch *batch) {
 
 // The next texts that fit in one step, or one that is longer.
 static int gather_feeds(inlay_batch *batch) {
-    int count = 0;
-    for (size_t first = batch->done_tokens; batch->done_texts + count < BUFFER_COUNT(&batch->lengths, int); count++) {
+    int count = 0, left = (int)(BUFFER_COUNT(&batch->lengths, int) - batch->done_texts);
+    int most = batch->model->recorded.embedder.is_causal ? (int)smaller(left, MAX_CAUSAL_TEXTS) : left;
+    for (size_t first = batch->done_tokens; count < most; count++) {
         int length = BUFFER_ITEMS(&batch->lengths, int)[batch->done_texts + count];
         if (count > 0 && first + length - batch->done_tokens > MAX_STEP_TOKENS)
             break;
