@@ -16,8 +16,9 @@ static double attention_bound(Shape shape) {
 CHECKS(span_attention) {
     static const Shape shapes[] = {
         // heads, KV heads, size, scale, tokens, padding
-        {1, 1, 1, 1, 1, 0},    {3, 3, 32, 0.18f, 15, 0}, {2, 1, 72, 0.12f, 33, 0}, {6, 2, 13, 0.5f, 65, 0},
-        {2, 2, 16, 9, 130, 0}, {1, 1, 3, 2, 530, 0},     {2, 2, 5, 1, 90, 7},      {1, 1, 7, 1, 140, 76},
+        {1, 1, 1, 1, 1, 0},      {3, 3, 32, 0.18f, 15, 0}, {2, 1, 72, 0.12f, 33, 0},
+        {6, 2, 13, 0.5f, 65, 0}, {2, 2, 16, 9, 130, 0},    {1, 1, 3, 2, 530, 0},
+        {2, 2, 5, 1, 90, 7},     {1, 1, 7, 1, 140, 76},    {1, 1, 2, 1, 530, 270},
     };
     for (const Shape *s = shapes; s < shapes + COUNT_OF(shapes); s++) {
         Sketch *sketch =

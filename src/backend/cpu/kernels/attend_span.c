@@ -4,23 +4,27 @@
 #include "backend/cpu/kernels/ops.h"
 #include "backend/cpu/kernels/packed.h"
 
-enum { BLOCK_QUERIES = FLOAT_ROWS, RUN_KEYS = 10 * FLOAT_TOKENS };
+// A run of keys is fetched once for all the blocks of a group.
+enum { BLOCK_QUERIES = FLOAT_ROWS, GROUP_QUERIES = 256, RUN_KEYS = 10 * FLOAT_TOKENS };
 
 // One number for each query of a block.
 typedef Floats Line[FLOAT_STRIPS];
 
-// An item is one head for a block of one span's queries. A head's blocks follow each other, to share its keys.
+// An item is one head for a group of one span's queries. A head's groups follow each other, to share its keys.
 typedef struct {
     const Call *call;
     int head_size;
     int first_items[MAX_STEP_TOKENS + 1]; // By span.
 } Job;
 
+// A group of queries, or one of its blocks.
 typedef struct {
-    View queries, keys, values, output; // From the block's or the span's first row, and the head's first column.
+    View queries, keys, values, output; // From the first query's or the span's first row, and the head's first column.
     int query_count, key_count, head_size;
     float scale;
-    Line *scores, *transposed, *sums; // RUN_KEYS of the first, and of the others one for each column of a head.
+    Line *scores;            // For each key of a run.
+    Line *transposed, *sums; // For each column of a head.
+    Floats *largest, *totals;
 } Unit;
 
 // out[i] += Σ lines[k] × the float at (i, k), in ascending k.
@@ -42,8 +46,13 @@ static size_t head_lines(int head_size) {
     return round_up(head_size, LANES) + MOST_TILE_TOKENS;
 }
 
+static size_t block_lines(int head_size) {
+    return 2 * head_lines(head_size) + 2;
+}
+
 static size_t scratch_bytes(const Call *call) {
-    return (RUN_KEYS + 2 * head_lines(call->node->width / call->node->attend_span.head_count)) * sizeof(Line);
+    int head_size = call->node->width / call->node->attend_span.head_count;
+    return (RUN_KEYS + GROUP_QUERIES / BLOCK_QUERIES * block_lines(head_size)) * sizeof(Line);
 }
 
 // A tile that hangs over the last item repeats it.
@@ -82,9 +91,9 @@ INLINE void gather_queries(Shape shape, const Unit *unit) {
         }
 }
 
-INLINE void scatter_results(Shape shape, const Unit *unit, const Floats *totals) {
+INLINE void scatter_results(Shape shape, const Unit *unit) {
     for (int s = 0; s < shape.strips; s++) {
-        Floats inverse = 1 / totals[s];
+        Floats inverse = 1 / unit->totals[s];
         for (int column = 0; column < unit->head_size; column += LANES) {
             Words rows[LANES];
             unrolled_for (int i = 0; i < LANES; i++)
@@ -97,86 +106,102 @@ INLINE void scatter_results(Shape shape, const Unit *unit, const Floats *totals)
 }
 
 // Turns a run's scores into weights, and brings the earlier runs' sums to the new largest score.
-INLINE void weigh(Shape shape, const Unit *unit, int count, bool resumes, Floats *largest, Floats *totals) {
-    Line before, factors;
+INLINE void weigh(Shape shape, const Unit *unit, int count, bool resumes) {
+    Line largest, totals, factors, *scores = unit->scores, *sums = unit->sums;
     each_strip (s)
-        before[s] = largest[s];
+        largest[s] = resumes ? unit->largest[s] : splat(-INFINITY);
     for (int key = 0; key < count; key++)
         each_strip (s)
-            largest[s] = at_least(unit->scores[key][s], largest[s]);
+            largest[s] = at_least(scores[key][s], largest[s]);
     each_strip (s) {
-        factors[s] = exponential(before[s] - largest[s]);
-        totals[s] *= factors[s];
+        factors[s] = resumes ? exponential(unit->largest[s] - largest[s]) : splat(0);
+        totals[s] = resumes ? unit->totals[s] * factors[s] : splat(0);
     }
     for (int key = 0; key < count; key++)
         each_strip (s)
-            totals[s] += unit->scores[key][s] = exponential(unit->scores[key][s] - largest[s]);
+            totals[s] += scores[key][s] = exponential(scores[key][s] - largest[s]);
     for (int column = 0; resumes && column < unit->head_size; column++)
         each_strip (s)
-            unit->sums[column][s] *= factors[s];
-}
-
-// Rows lie too far apart for the processor to foresee them.
-INLINE void prefetch_heads(View rows, int first, int end, int head_size) {
-    for (int row = first; row < end; row++)
-        for (size_t byte = 0; byte < head_size * sizeof(float); byte += ALIGNMENT)
-            prefetch((uint8_t *)view_row(rows, row) + byte);
-}
-
-INLINE void attend_block(Shape shape, const Unit *unit) {
-    Line largest, totals;
+            sums[column][s] *= factors[s];
     each_strip (s) {
-        largest[s] = splat(-INFINITY);
-        totals[s] = splat(0);
+        unit->largest[s] = largest[s];
+        unit->totals[s] = totals[s];
     }
-    gather_queries(shape, unit);
-    for (int key = 0; key < unit->key_count; key += RUN_KEYS) {
-        int count = (int)smaller(RUN_KEYS, unit->key_count - key);
-        prefetch_heads(unit->values, key, key + count, unit->head_size);
-        add_products(shape, (Sum){unit->transposed, view_row(unit->keys, key), unit->keys.stride, sizeof(float), count,
-                                  unit->head_size, unit->scores, false});
-        prefetch_heads(unit->keys, key + count, (int)smaller(key + 2 * count, unit->key_count), unit->head_size);
-        weigh(shape, unit, count, key > 0, largest, totals);
-        add_products(shape, (Sum){unit->scores, view_row(unit->values, key), sizeof(float), unit->values.stride,
-                                  unit->head_size, count, unit->sums, key > 0});
-    }
-    scatter_results(shape, unit, totals);
 }
 
-static void attend_unit(const Unit *unit) {
+INLINE void attend_run(Shape shape, const Unit *block, int key) {
+    int count = (int)smaller(RUN_KEYS, block->key_count - key);
+    if (key == 0)
+        gather_queries(shape, block);
+    add_products(shape, (Sum){block->transposed, view_row(block->keys, key), block->keys.stride, sizeof(float), count,
+                              block->head_size, block->scores, false});
+    weigh(shape, block, count, key > 0);
+    add_products(shape, (Sum){block->scores, view_row(block->values, key), sizeof(float), block->values.stride,
+                              block->head_size, count, block->sums, key > 0});
+    if (key + count == block->key_count)
+        scatter_results(shape, block);
+}
+
+static void attend_block(const Unit *block, int key) {
     _Static_assert(FLOAT_STRIPS == 4, "a case for each number of strips");
-    switch (divide_up(unit->query_count, LANES)) {
+    switch (divide_up(block->query_count, LANES)) {
     case 1:
-        attend_block((Shape){1, FLOAT_TOKENS}, unit);
+        attend_run((Shape){1, FLOAT_TOKENS}, block, key);
         break;
     case 2:
-        attend_block((Shape){2, FLOAT_TOKENS}, unit);
+        attend_run((Shape){2, FLOAT_TOKENS}, block, key);
         break;
     case 3:
-        attend_block((Shape){3, FLOAT_TOKENS}, unit);
+        attend_run((Shape){3, FLOAT_TOKENS}, block, key);
         break;
     default:
-        attend_block((Shape){4, FLOAT_TOKENS}, unit);
+        attend_run((Shape){4, FLOAT_TOKENS}, block, key);
     }
-}
-
-// Padding has blocks of its own, since it sees fewer keys.
-static int block_count(const Span *span) {
-    return (int)(divide_up(span->count - span->padding, BLOCK_QUERIES) + divide_up(span->padding, BLOCK_QUERIES));
 }
 
 static View part_of(View view, int row, int column) {
     return (View){(uint8_t *)view_row(view, row) + column * sizeof(float), view.stride};
 }
 
-static Unit unit_at(const Job *job, int span_index, int item, Line *scratch) {
+static Unit block_of(Unit group, int index) {
+    Unit block = group;
+    block.queries = part_of(group.queries, index * BLOCK_QUERIES, 0);
+    block.output = part_of(group.output, index * BLOCK_QUERIES, 0);
+    block.query_count = (int)smaller(BLOCK_QUERIES, group.query_count - index * BLOCK_QUERIES);
+    block.transposed = group.scores + RUN_KEYS + index * block_lines(group.head_size);
+    block.sums = block.transposed + head_lines(group.head_size);
+    block.largest = block.sums[head_lines(group.head_size)];
+    block.totals = block.sums[head_lines(group.head_size) + 1];
+    return block;
+}
+
+// Rows lie too far apart for the processor to foresee them, so each block prefetches a share of the next run.
+static void attend_group(Unit group) {
+    const int blocks = (int)divide_up(group.query_count, BLOCK_QUERIES);
+    for (int key = 0; key < group.key_count; key += RUN_KEYS)
+        for (int index = 0; index < blocks; index++) {
+            for (int row = key + RUN_KEYS + index; row < smaller(key + 2 * RUN_KEYS, group.key_count); row += blocks) {
+                prefetch_bytes(view_row(group.keys, row), group.head_size * sizeof(float));
+                prefetch_bytes(view_row(group.values, row), group.head_size * sizeof(float));
+            }
+            Unit block = block_of(group, index);
+            attend_block(&block, key);
+        }
+}
+
+// Padding has groups of its own, since it sees fewer keys.
+static int group_count(const Span *span) {
+    return (int)(divide_up(span->count - span->padding, GROUP_QUERIES) + divide_up(span->padding, GROUP_QUERIES));
+}
+
+static Unit group_at(const Job *job, int span_index, int item, Line *scratch) {
     const Call *call = job->call;
     const AttendSpan *attend = &call->node->attend_span;
     const Span *span = &call->step->spans[span_index];
-    int head = item / block_count(span), first = item % block_count(span) * BLOCK_QUERIES;
+    int head = item / group_count(span), first = item % group_count(span) * GROUP_QUERIES;
     int end = span->count - span->padding, size = job->head_size, row = span->first_row;
     if (first >= end) {
-        first -= (int)round_up(end, BLOCK_QUERIES) - end;
+        first -= (int)round_up(end, GROUP_QUERIES) - end;
         end = span->count;
     }
     int shared = head / (attend->head_count / attend->kv_head_count) * size;
@@ -184,13 +209,11 @@ static Unit unit_at(const Job *job, int span_index, int item, Line *scratch) {
                   part_of(call->inputs[1], row, shared),
                   part_of(call->inputs[2], row, shared),
                   part_of(call->output, row + first, head * size),
-                  (int)smaller(BLOCK_QUERIES, end - first),
+                  (int)smaller(GROUP_QUERIES, end - first),
                   span_visible_count(span, first),
                   size,
                   attend->scale,
-                  scratch,
-                  scratch + RUN_KEYS,
-                  scratch + RUN_KEYS + head_lines(size)};
+                  .scores = scratch};
 }
 
 static void attend_items(const void *argument, int first, int end, int worker) {
@@ -198,8 +221,7 @@ static void attend_items(const void *argument, int first, int end, int worker) {
     for (int item = first, span = 0; item < end; item++) {
         while (job->first_items[span + 1] <= item)
             span++;
-        Unit unit = unit_at(job, span, item - job->first_items[span], view_row(job->call->scratch, worker));
-        attend_unit(&unit);
+        attend_group(group_at(job, span, item - job->first_items[span], view_row(job->call->scratch, worker)));
     }
 }
 
@@ -211,7 +233,7 @@ static void run(const Call *call) {
     job.head_size = call->node->width / heads;
     job.first_items[0] = 0;
     for (int i = 0; i < step->span_count; i++)
-        job.first_items[i + 1] = job.first_items[i] + heads * block_count(&step->spans[i]);
+        job.first_items[i + 1] = job.first_items[i] + heads * group_count(&step->spans[i]);
     pool_run(call->pool, attend_items, &job, job.first_items[step->span_count]);
 }
 
