@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "graph/ops/encoder.h"
 #include "graph/ops/linear_attention.h"
+#include "graph/ops/scan.h"
 #include "graph/weight.h"
 
 // A node's place in its graph, counted from 1.
@@ -33,6 +34,7 @@ typedef enum {
     OP_ROUTED,   // (x, route?)        a matmul for each slot; x has a slot for each, or one for all
     OP_MIX,      // (x, route)         the slots, times the route's weights, added in their order
     OP_JOIN,     // (a, b)             each of a's `slots` slots, followed by b's
+    OP_SCAN,     // (x, steps, B, C, gate, rates, skips)
     OP_ADD,      // (a, b)
     OP_MULTIPLY, // (a, b)
     OP_BLEND,    // (a, b, share)      a + (b − a) × share
@@ -139,6 +141,7 @@ typedef struct {
         Attend attend;
         Convolve convolve;
         LinearAttend linear_attend;
+        Scan scan;
         Route route;
         Routed routed;
         int slots;

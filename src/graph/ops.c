@@ -197,6 +197,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_ROUTED] = {"routed", 1, 2, sizeof(Routed), false, routed_shape},
     [OP_MIX] = {"mix", 2, 2, 0, false, mix_shape},
     [OP_JOIN] = {"join", 2, 2, sizeof(int), false, join_shape},
+    [OP_SCAN] = {"scan", SCAN_INPUT_COUNT, SCAN_INPUT_COUNT, sizeof(Scan), true, scan_shape},
     [OP_ADD] = {"add", 2, 2, 0, false, binary_shape},
     [OP_MULTIPLY] = {"multiply", 2, 2, 0, false, binary_shape},
     [OP_BLEND] = {"blend", 3, 3, 0, false, blend_shape},

@@ -24,4 +24,4 @@ bool check_projection(const Projection *projection, int width, Error *error);
 
 typedef bool ShapeRule(const Graph *graph, Node *node, Error *error);
 ShapeRule route_shape, routed_shape, mix_shape, join_shape;
-ShapeRule linear_attend_shape;
+ShapeRule linear_attend_shape, scan_shape;

@@ -16,7 +16,7 @@ typedef struct {
     const Page *pages;    // The sequence's, from position 0. Those that the span writes are its own.
     bool bidirectional;   // Each token also sees the span's later ones.
     const float *state;   // The recurrent state before the span: zeros at position 0.
-    float *next_state;    // After it. All of it is to be written, and it may be the same memory.
+    float *next_state;    // After it. It is unset, or else the same memory.
     int first_row;        // Among ROWS_TOKENS; step_add sets it.
     const float *inputs;  // [count][OP_INPUT's width], or NULL.
     const int32_t *types; // Of each token; NULL for all 0.

@@ -207,6 +207,9 @@ static bool evaluate_row(const Row *row) {
     case OP_JOIN:
         reference_join(row);
         break;
+    case OP_SCAN:
+        reference_scan(row);
+        break;
     case OP_SLICE:
     case OP_WANTED:
     case OP_QUANTISE:

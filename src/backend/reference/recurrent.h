@@ -3,3 +3,4 @@
 #include "backend/reference/ops.h"
 
 bool reference_convolve(const Row *row);
+void reference_scan(const Row *row);

@@ -23,6 +23,7 @@ const InstructionSet ISA(set) = {
             [OP_ROUTED] = &ISA(routed),
             [OP_MIX] = &ISA(mix),
             [OP_JOIN] = &ISA(join),
+            [OP_SCAN] = &ISA(scan),
             [OP_ADD] = &ISA(elementwise),
             [OP_MULTIPLY] = &ISA(elementwise),
             [OP_BLEND] = &ISA(blend),
