@@ -128,6 +128,7 @@ static bool admit(Engine *engine, const Feed *feed, Error *error) {
     if (!sequence)
         return true;
     sequence->in_step = true;
+    sequence->replayable = !feed->inputs && !feed->types && !feed->bidirectional;
     return sequence_add_pending(sequence, feed->tokens, feed->count, error);
 }
 

@@ -24,6 +24,7 @@ struct Sequence {
     int length;    // Of the committed ones.
     History history;
     bool in_step;
+    bool replayable; // The pending tokens' ids are all that it takes to compute them again.
 };
 
 // These need the engine's lock.

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+// A step reads every weight, which costs more than computing fewer tokens than this again.
+enum { SHORTEST_STEP = 16 };
+
 static void prime_sampler(Generation *generation) {
     const Buffer *biases = &generation->request.biases, *suppressed = &generation->language.config->suppressed_tokens;
     for (size_t i = 0; i < BUFFER_COUNT(biases, TokenBias); i++)
@@ -36,6 +39,14 @@ void generation_close(Generation *generation) {
     sampler_close(generation->sampler);
     text_stream_free(&generation->stream);
     *generation = (Generation){0};
+}
+
+void generation_plan_checkpoints(const Generation *generation, int cached, int lengths[BRANCH_POINTS]) {
+    for (int i = 0, previous = cached; i < BRANCH_POINTS; i++) {
+        lengths[i] = generation->request.branch_points[i];
+        if (lengths[i] >= previous)
+            previous = lengths[i] = lengths[i] - previous < SHORTEST_STEP ? previous : lengths[i];
+    }
 }
 
 static bool is_end_token(const Language *language, int32_t token) {

@@ -28,6 +28,10 @@ void generation_close(Generation *generation);
 // Adds a token, and any text that it completes. The logits are those of the last of `tokens`.
 bool generation_advance(Generation *generation, const float *logits, Error *error);
 
+// For a driver whose sequence holds `cached` of the tokens: gives the lengths, in order, at which it should take a
+// checkpoint. Those below `cached` are to be ignored.
+void generation_plan_checkpoints(const Generation *generation, int cached, int lengths[BRANCH_POINTS]);
+
 static inline int generation_length(const Generation *generation) {
     return (int)BUFFER_COUNT(&generation->tokens, int32_t);
 }

@@ -7,6 +7,11 @@
 
 #include "runtime/keys.h"
 
+enum {
+    MERGE_MARGIN = 3, // Tokens that may change where two texts meet.
+    RAW_TAIL = 12,    // A raw prompt may end in a template's opening of the reply.
+};
+
 static const char *const chat_keys[] = {
     "messages", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", NULL};
 static const char *const reply_keys[] = {
@@ -125,6 +130,41 @@ static bool render(json_object *json, const ChatTemplate *chat, ChatPrompt *prom
                 : fail(error, "the model has no chat template, so it can only continue a raw prompt");
 }
 
+static int count_tokens(const Tokenizer *tokenizer, Text text, bool plain, Error *error) {
+    Buffer tokens = {0};
+    Range all = {0, text.length};
+    tokenizer_encode(tokenizer, text, (EncodeOptions){.plain = &all, .plain_count = plain && text.length}, &tokens,
+                     error);
+    int count = (int)BUFFER_COUNT(&tokens, int32_t);
+    buffer_free(&tokens);
+    return count;
+}
+
+// The last text that came from the request. Only white space lies between a message's parts.
+static Range last_message(const ChatPrompt *prompt) {
+    const Range *ranges = BUFFER_ITEMS(&prompt->plain, Range);
+    size_t count = BUFFER_COUNT(&prompt->plain, Range);
+    Range last = count ? ranges[count - 1] : (Range){prompt->text.length, prompt->text.length};
+    for (; count > 1; count--) {
+        size_t end = ranges[count - 2].end;
+        if (strspn(prompt->text.data + end, " \n") < last.start - end)
+            break;
+        last.start = ranges[count - 2].start;
+    }
+    return last;
+}
+
+static bool find_branch_points(Request *request, const ChatPrompt *prompt, const Tokenizer *tokenizer, Error *error) {
+    Text text = buffer_text(&prompt->text);
+    Range last = last_message(prompt);
+    int end = (int)BUFFER_COUNT(&request->prompt, int32_t) -
+              count_tokens(tokenizer, text_slice(text, last.end, text.length), false, error);
+    int start = end - count_tokens(tokenizer, text_slice(text, last.start, last.end), true, error);
+    request->branch_points[0] = start - MERGE_MARGIN;
+    request->branch_points[1] = end - MERGE_MARGIN;
+    return !failed(error);
+}
+
 static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
     ChatPrompt prompt = {0};
     if (!render(json, language->chat, &prompt, error))
@@ -135,6 +175,7 @@ static bool read_messages(Request *request, json_object *json, const Language *l
     bool valid = prompt.tools_ignored
                      ? fail(error, "the model's chat template has no place for \"tools\"")
                      : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt.text), options, error);
+    valid = valid && (!language->needs_checkpoints || find_branch_points(request, &prompt, language->tokenizer, error));
     chat_prompt_free(&prompt);
     return valid;
 }
@@ -163,7 +204,10 @@ static bool read_prompt(Request *request, json_object *json, const Language *lan
     for (const char *const *key = chat_keys; *key; key++)
         if (json_member(json, *key))
             return fail(error, "a raw \"prompt\" cannot go with \"%s\"", *key);
-    return read_raw_prompt(request, prompt, language, error);
+    bool valid = read_raw_prompt(request, prompt, language, error);
+    if (language->needs_checkpoints)
+        request->branch_points[1] = (int)BUFFER_COUNT(&request->prompt, int32_t) - RAW_TAIL;
+    return valid;
 }
 
 static bool check_prompt(const Buffer *prompt, const Language *language, Error *error) {

@@ -5,7 +5,7 @@
 #include "text/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
 
-enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024 };
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024, BRANCH_POINTS = 2 };
 
 // What a model's requests are read against.
 typedef struct {
@@ -13,6 +13,7 @@ typedef struct {
     const ChatTemplate *chat; // May be NULL.
     const GenerationConfig *config;
     int vocabulary_size, context;
+    bool needs_checkpoints;
 } Language;
 
 typedef struct {
@@ -24,6 +25,9 @@ typedef struct {
     bool ignore_eos;
     Buffer prompt;    // int32_t; at least one, and fewer than the context.
     bool begins_text; // The reply is a text of its own, not the rest of one.
+    // Where the next prompt is likely to leave this one, in tokens: just before the last message's text, for an edit,
+    // and just before its end, for a new reply or a template that rewrites the old one. 0 without `needs_checkpoints`.
+    int branch_points[BRANCH_POINTS];
     Arena arena;
 } Request;
 

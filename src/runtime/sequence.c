@@ -65,6 +65,8 @@ bool sequence_commit(Sequence *sequence, int count, Error *error) {
     int pending = (int)BUFFER_COUNT(&sequence->tokens, int32_t) - sequence->length;
     if (count < 0 || count > pending)
         return fail(error, "cannot commit %d tokens: %d are pending", count, pending);
+    if (count > 0 && count < pending && !sequence->replayable && engine_needs_checkpoints(sequence->engine))
+        return fail(error, "cannot commit %d of %d tokens that were given as more than ids", count, pending);
     // Truncating may forget some of them.
     int32_t *tokens = malloc((count + 1) * sizeof *tokens);
     if (!tokens)

@@ -16,6 +16,7 @@ struct inlay_reply {
     atomic_bool cancelled;
     Error error;
     int cached_count;
+    int checkpoints[BRANCH_POINTS];
     int64_t prompt_nanoseconds, generate_nanoseconds;
     float logits[];
 };
@@ -41,8 +42,9 @@ static inlay_reply *open_reply(inlay_session *session, json_object *request, Err
     bool chats = json_member(request, "messages") != NULL;
     if (!model_load(model, PART_TOKENIZER | PART_CONFIG | (chats ? PART_TEMPLATE : 0), error))
         return NULL;
-    Language language = {model->tokenizer, chats ? model->chat : NULL, &model->config, model->recorded.vocabulary_size,
-                         model->recorded.context};
+    Language language = {model->tokenizer,        chats ? model->chat : NULL,
+                         &model->config,          model->recorded.vocabulary_size,
+                         model->recorded.context, engine_needs_checkpoints(model->engine)};
     inlay_reply *reply = calloc(1, sizeof *reply + language.vocabulary_size * sizeof(float));
     if (!reply || !generation_open(&reply->generation, request, &language, error)) {
         free(reply);
@@ -51,6 +53,7 @@ static inlay_reply *open_reply(inlay_session *session, json_object *request, Err
     }
     reply->session = session;
     reply->cached_count = keep_common_prefix(session->sequence, &reply->generation);
+    generation_plan_checkpoints(&reply->generation, reply->cached_count, reply->checkpoints);
     session->references++;
     session->replying = true;
     return reply;
@@ -82,14 +85,32 @@ void inlay_reply_close(inlay_reply *reply) {
     free(reply);
 }
 
+// Takes a checkpoint if one is due, and returns where the next step must end.
+static int prepare_step(inlay_reply *reply, int done) {
+    int end = (int)smaller(generation_length(&reply->generation), (int64_t)done + PROMPT_CHUNK);
+    for (int i = 0; i < BRANCH_POINTS; i++) {
+        if (reply->checkpoints[i] == done)
+            sequence_checkpoint(reply->session->sequence);
+        else if (reply->checkpoints[i] > done)
+            end = (int)smaller(end, reply->checkpoints[i]);
+    }
+    return end;
+}
+
 // Computes some of the tokens that the sequence lacks and, if they were the last, chooses another.
 static bool compute(inlay_reply *reply) {
     Sequence *sequence = reply->session->sequence;
-    int done = sequence_length(sequence), left = generation_length(&reply->generation) - done;
-    Feed feed = {sequence, generation_tokens(&reply->generation) + done, (int)smaller(left, PROMPT_CHUNK),
-                 left <= PROMPT_CHUNK, .logits = reply->logits};
-    return engine_step(reply->session->model->engine, &feed, 1, &reply->cancelled, &reply->error) &&
-           sequence_commit(sequence, feed.count, &reply->error) &&
+    int done = sequence_length(sequence), end = prepare_step(reply, done);
+    Feed feed = {sequence,
+                 generation_tokens(&reply->generation) + done,
+                 end - done,
+                 end == generation_length(&reply->generation),
+                 .logits = reply->logits,
+                 .commits = end - done == 1};
+    // One token overwrites the recurrent state, so it is finished even if the reply is cancelled.
+    return engine_step(reply->session->model->engine, &feed, 1, feed.commits ? NULL : &reply->cancelled,
+                       &reply->error) &&
+           (feed.commits || sequence_commit(sequence, feed.count, &reply->error)) &&
            (!feed.wanted || generation_advance(&reply->generation, reply->logits, &reply->error));
 }
 
