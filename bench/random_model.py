@@ -223,6 +223,33 @@ def rwkv7(m: Model) -> None:
         m.floats(f"{name}.bias", width)
 
 
+@model("mamba2-370m")
+def mamba2(m: Model) -> None:
+    width, inner, heads, state, taps = 1024, 2048, 32, 128, 4
+    m.keys |= {
+        "context_length": 2**20,
+        "feed_forward_length": 0,
+        "attention.head_count": 0,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        "ssm.conv_kernel": taps,
+        "ssm.inner_size": inner,
+        "ssm.state_size": state,
+        "ssm.time_step_rank": heads,
+        "ssm.group_count": 1,
+    }
+    for i in m.begin("mamba2", layers=48, width=width, vocabulary=50288):
+        m.norm(f"blk.{i}.attn_norm.weight", width)
+        m.matrix(f"blk.{i}.ssm_in.weight", 2 * (inner + state) + heads, width)
+        m.floats(f"blk.{i}.ssm_conv1d.weight", inner + 2 * state, taps, deviation=0.5)
+        m.floats(f"blk.{i}.ssm_conv1d.bias", inner + 2 * state)
+        # Steps and rates lie where training starts them.
+        m.values(f"blk.{i}.ssm_dt.bias", m.random.uniform(math.log(0.001), math.log(0.1), heads))
+        m.values(f"blk.{i}.ssm_a", -m.random.uniform(1, 16, (heads, 1)))
+        m.floats(f"blk.{i}.ssm_d", heads, 1, mean=1)
+        m.floats(f"blk.{i}.ssm_norm.weight", 1, inner, mean=1)
+        m.matrix(f"blk.{i}.ssm_out.weight", width, inner)
+
+
 # Where a block's f16 factors lie, and their ratios. Q4_K's second is that of its mins, which centre the weights.
 FACTORS = {Type.Q8_0: {0: 1.0}, Type.Q5_0: {0: 1.0}, Type.Q6_K: {208: 1.0}, Type.Q4_K: {0: 1.0, 2: 7.5}}
 

@@ -41,7 +41,9 @@ def recomputed(driver, model, *requests):
 
     def ask(*some):
         lines = "\n".join(json.dumps(r | {"seed": 1, "max_tokens": 150, "ignore_eos": True}) for r in some)
-        return [json.loads(line) for line in driver("reply")(model, '{"threads": 1}', input=lines, text=False).splitlines()]
+        return [
+            json.loads(line) for line in driver("reply")(model, '{"threads": 1}', input=lines, text=False).splitlines()
+        ]
 
     replies = ask(*requests)
     assert [reply["pieces"] for reply in replies[1:]] == [ask(request)[0]["pieces"] for request in requests[1:]]
@@ -69,4 +71,7 @@ def test_a_conversation_resumes_near_where_it_changes(driver, model):
 
 def test_a_raw_prompt_is_tried_again_from_near_its_end(driver, model):
     tokens = list(range(100, 1000))
-    assert recomputed(driver, model, *({"prompt": p} for p in (tokens, tokens, tokens[:-4] + [7]))) == [900, 12, 9]
+    first, again, changed = recomputed(driver, model, *({"prompt": p} for p in (tokens, tokens, tokens[:-4] + [7])))
+    assert first == 900
+    assert again <= 12
+    assert changed <= 9

@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 
 static const char *const roots[] = {
-    "model.",          "",      "transformer.", "model.language_model.", "language_model.model.",
+    "model.",          "",      "transformer.", "backbone.", "model.language_model.", "language_model.model.",
     "language_model.", "bert.", "roberta."};
 
 static const TensorName common_tensors[] = {

@@ -10,18 +10,26 @@
     X(deci) \
     X(deepseek2) \
     X(deepseek3) \
+    X(falcon_mamba) \
     X(gemma2) \
     X(gemma3) \
     X(gemma4) \
     X(gpt2) \
     X(gpt_oss) \
     X(granite) \
+    X(granite_hybrid) \
     X(granite_moe) \
+    X(jamba) \
+    X(lfm2) \
     X(llama) \
+    X(mamba) \
+    X(mamba2) \
     X(mistral) \
     X(mistral3) \
     X(mixtral) \
     X(nomic_bert) \
+    X(nemotron_h) \
+    X(nemotron_h_moe) \
     X(openelm) \
     X(phi3) \
     X(qwen2) \

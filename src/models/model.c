@@ -45,10 +45,13 @@ static bool refuse_quantised_folder(const Source *source, Error *error) {
 
 static bool read_sizes(Net *net, const Architecture *architecture, int context) {
     Model *model = net->model;
-    model->layer_count = net->layer_count = count_setting(net->top, "block_count", REQUIRED);
+    Setting types = settings_find(&net->settings, "layer_types");
+    int listed = types.is_array ? (int)smaller((int64_t)types.count, INT32_MAX) : 0;
+    model->layer_count = net->layer_count = count_setting(net->top, "block_count", listed ? listed : REQUIRED);
     model->width = net->width = count_setting(net->top, "embedding_length", REQUIRED);
     bool unlimited = architecture->any_context && !source_is_gguf(net->settings.source);
-    model->trained_context = unlimited ? ANY_CONTEXT : rope_context(net->top, count_setting(net->top, "context_length", REQUIRED));
+    model->trained_context =
+        unlimited ? ANY_CONTEXT : rope_context(net->top, count_setting(net->top, "context_length", REQUIRED));
     model->context = context ? context : model->trained_context;
     if (net->layer_count > MAX_LAYERS)
         refuse(net->top, "%d layers are past the limit of %d", net->layer_count, MAX_LAYERS);

@@ -1,11 +1,6 @@
 // Qwen 3.5: gated delta nets, with gated attention in every few layers. Its FFNs are dense or experts.
 #include "models/architectures.h"
-
-static Value convolve(Block b, const char *name, Value x, int length, Activation activation) {
-    Weight *taps = (Weight *)bind_flattened(b, name, ".weight", (int64_t)length * width_of(b, x));
-    if (taps) { taps->rows = width_of(b, x); taps->columns = length; }
-    return emit(b, (Node){OP_CONVOLVE, {x}, .convolve = {taps, NULL, activation}});
-}
+#include "models/net/recurrent.h"
 
 static Value delta_net(Block b, Value x) {
     LinearAttend heads = {.rule = RULE_DELTA,

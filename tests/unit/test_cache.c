@@ -61,8 +61,8 @@ static void assert_right(Feed feed) {
     int32_t *tokens = allocate(&arena, length + feed.count, sizeof *tokens);
     for (int i = 0; i < length + feed.count; i++)
         tokens[i] = i < length ? sequence_tokens(feed.sequence)[i] : feed.tokens[i - length];
-    Outputs expected =
-        play(&sketch.graph, (Prompt){tokens, length + feed.count, 1}, (Manner){"cpu", 1, CUT_WHOLE, true}, &arena);
+    Outputs expected = play(&sketch.graph, (Prompt){tokens, length + feed.count, .wanted = 1},
+                            (Manner){"cpu", 1, CUT_WHOLE, true}, &arena);
     assert_memory_equal(feed.logits, expected.values, sizeof(float) * WIDTH);
     arena_free(&arena);
 }

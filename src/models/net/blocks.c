@@ -119,14 +119,11 @@ Activation configured_activation(Block b, Activation usual) {
     static const struct {
         const char *name;
         Activation activation;
-    } known[] = {{"silu", ACTIVATION_SILU},
-                 {"swish", ACTIVATION_SILU},
-                 {"gelu", ACTIVATION_GELU},
-                 {"gelu_new", ACTIVATION_GELU_TANH},
-                 {"gelu_fast", ACTIVATION_GELU_TANH},
-                 {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
-                 {"relu", ACTIVATION_RELU},
-{"sqrelu", ACTIVATION_RELU_SQUARED}};
+    } known[] = {{"silu", ACTIVATION_SILU},           {"swish", ACTIVATION_SILU},
+                 {"gelu", ACTIVATION_GELU},           {"gelu_new", ACTIVATION_GELU_TANH},
+                 {"gelu_fast", ACTIVATION_GELU_TANH}, {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
+                 {"relu", ACTIVATION_RELU},           {"relu2", ACTIVATION_RELU_SQUARED},
+                 {"sqrelu", ACTIVATION_RELU_SQUARED}};
     Text name = text_setting(b, "hidden_act", "");
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (text_is(name, known[i].name))

@@ -159,7 +159,7 @@ const Weight *bind_flattened(Block b, const char *name, const char *suffix, int6
         vector->rows = 1;
         vector->columns = (int)length;
     }
-    return vector;
+    return vector && found.change != UNCHANGED ? change_vector(b, vector, found.change) : vector;
 }
 
 const Weight *bind_bias(Block b, const char *name, int64_t length) {
