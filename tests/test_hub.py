@@ -45,7 +45,7 @@ def hub(cache, monkeypatch):
     hub = MockHub()
     hub.publish("o/folder", {**FOLDER, **EXTRAS})
     hub.publish("o/sharded", {**SIDE_FILES, **SHARDS, "stale.safetensors": b"stale"})
-    hub.publish("o/gguf", named("config.json", "mmproj-F16.gguf", *VARIANTS, *SPLIT))
+    hub.publish("o/gguf", named("config.json", *VARIANTS, *SPLIT))
     hub.publish("o/one", {"m-Q4_0.gguf": WEIGHTS})
     monkeypatch.setenv("HF_ENDPOINT", hub.url + "/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -79,6 +79,17 @@ def partial(cache):
 def test_a_folder_brings_only_what_is_needed(hub, pull):
     assert contents(pull("o/folder")) == FOLDER
     assert contents(pull("o/sharded")) == {**SIDE_FILES, **SHARDS}
+
+
+@pytest.mark.parametrize(
+    ("offered", "chosen"),
+    [(["BF16", "F16", "F32"], "F16"), (["Q8_0", "model-f32"], "model-f32"), (["model"], "model")],
+)
+def test_a_gguf_model_brings_its_image_encoder(hub, pull, offered, chosen):
+    hub.publish("o/sighted", named("m-Q5_0.gguf", *(f"mmproj-{kind}.gguf" for kind in offered)))
+    path = pull("o/sighted")
+    assert path.name == "m-Q5_0.gguf"
+    assert contents(path.parent) == named("m-Q5_0.gguf", f"mmproj-{chosen}.gguf")
 
 
 @pytest.mark.parametrize(

@@ -74,11 +74,9 @@ def test_exif_turns_the_image(decode, kind):
 
 @pytest.mark.parametrize("resample", [Image.BILINEAR, Image.BICUBIC, Image.LANCZOS])
 def test_resizes_as_pillow_does(decode, resample):
-    """Across and then down, as torchvision too. Left to itself, Pillow 13 takes the cheaper order."""
     image = picture(301, 97)
-    for size in [(301, 97), (56, 56), (448, 31), (1, 1), (302, 400), (300, 97)]:
-        expected = image.resize((size[0], image.height), resample).resize(size, resample)
-        assert np.array_equal(decode(encoded(image), *size, int(resample)), expected), size
+    for size in [(301, 97), (56, 56), (448, 31), (1, 1), (302, 400), (300, 97), (291, 77), (291, 76)]:
+        assert np.array_equal(decode(encoded(image), *size, int(resample)), image.resize(size, resample)), size
 
 
 def fits(driver, kind, rows):

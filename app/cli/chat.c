@@ -81,7 +81,7 @@ static void answer(Chat *chat, json_object *messages) {
 static void say(Chat *chat, const char *text) {
     json_object *messages = add_messages(needed(json_object_new_array()), chat, 0, message_count(chat));
     char *content = print_new("%s%s", chat->attached ? chat->attached : "", text);
-    append(messages, new_message("user", content));
+    append(messages, new_question(chat->conversation, content));
     free(content);
     detach(chat);
     answer(chat, messages);
@@ -110,6 +110,7 @@ static void clear(Chat *chat, char *rest) {
     (void)rest;
     keep_messages(chat, has_role(chat, 0, "system"));
     detach(chat);
+    conversation_detach(chat->conversation);
     puts("Cleared the conversation.");
 }
 
@@ -122,6 +123,11 @@ static void attach(Chat *chat, char *path) {
     chat->attached = all;
     printf("Read %zu bytes; they go before your next message.\n", strlen(text));
     free(text);
+}
+
+static void attach_image(Chat *chat, char *path) {
+    if (conversation_attach(chat->conversation, chat->model, path))
+        puts("The image goes before your next message.");
 }
 
 static void save(Chat *chat, char *path) {
@@ -232,6 +238,7 @@ static const SlashCommand slash_commands[] = {
     {"/undo", "", "drop the last message and its reply", undo},
     {"/clear", "", "start again, keeping the system prompt and settings", clear},
     {"/read", "FILE", "put a text file before the next message", attach},
+    {"/image", "FILE", "put an image before the next message", attach_image},
     {"/save", "FILE", "write the conversation as JSON", save},
     {"/load", "FILE", "go on from a saved conversation", load},
     {"/set", "[NAME [VALUE]]", "list the settings, or change one or `system`; no VALUE resets it", set},

@@ -1,6 +1,7 @@
 #include "cli/conversation.h"
 
 #include <errno.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,6 +76,50 @@ json_object *new_message(const char *role, const char *content) {
     json_object *message = needed(json_object_new_object());
     put(message, "role", json_object_new_string(role));
     put(message, "content", json_object_new_string(content));
+    return message;
+}
+
+static json_object *new_part(const char *type, json_object *value) {
+    json_object *part = needed(json_object_new_object());
+    put(part, "type", json_object_new_string(type));
+    put(part, type, value);
+    return part;
+}
+
+static json_object *new_image_part(const char *bytes, size_t length) {
+    static const char start[] = "data:application/octet-stream;base64,";
+    char *url = needed(malloc(sizeof start + (length + 2) / 3 * 4));
+    EVP_EncodeBlock((unsigned char *)stpcpy(url, start), (const unsigned char *)bytes, (int)length);
+    json_object *image = needed(json_object_new_object());
+    put(image, "url", json_object_new_string(url));
+    free(url);
+    return new_part("image_url", image);
+}
+
+bool conversation_attach(Conversation *conversation, inlay_model *model, const char *path) {
+    size_t length;
+    char *bytes = read_image(path, &length);
+    bool valid = bytes && (inlay_image_check(model, bytes, length) > 0 || !refuse("%s: %s", path, inlay_last_error()));
+    if (valid && !conversation->images)
+        conversation->images = needed(json_object_new_array());
+    if (valid)
+        append(conversation->images, new_image_part(bytes, length));
+    free(bytes);
+    return valid;
+}
+
+void conversation_detach(Conversation *conversation) {
+    json_object_put(conversation->images);
+    conversation->images = NULL;
+}
+
+json_object *new_question(Conversation *conversation, const char *text) {
+    json_object *message = new_message("user", text);
+    if (conversation->images) {
+        append(conversation->images, new_part("text", json_object_new_string(text)));
+        put(message, "content", conversation->images);
+        conversation->images = NULL;
+    }
     return message;
 }
 

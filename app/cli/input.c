@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/values.h"
 
-enum { MAX_TEXT_MEBIBYTES = 64 };
+enum { MAX_TEXT_MEBIBYTES = 64, MAX_IMAGE_MEBIBYTES = 128 };
 
 static const char *name_of(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
@@ -43,7 +43,7 @@ static char *read_stream(FILE *file, size_t most, size_t *length) {
     return bytes ? bytes : needed(strdup(""));
 }
 
-char *read_exact(const char *path, int most_mebibytes, size_t *length) {
+static char *read_bytes(const char *path, int most_mebibytes, size_t *length) {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     size_t most = (size_t)most_mebibytes << 20;
     char *bytes = file ? read_stream(file, most, length) : NULL;
@@ -53,13 +53,25 @@ char *read_exact(const char *path, int most_mebibytes, size_t *length) {
     else if (*length > most)
         refuse("%s is larger than %d MiB", name_of(path), most_mebibytes);
     else
-        valid = check_utf8(bytes, *length, name_of(path));
+        valid = true;
     if (file && file != stdin)
         fclose(file);
     if (valid)
         return bytes;
     free(bytes);
     return NULL;
+}
+
+char *read_exact(const char *path, int most_mebibytes, size_t *length) {
+    char *bytes = read_bytes(path, most_mebibytes, length);
+    if (!bytes || check_utf8(bytes, *length, name_of(path)))
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
+char *read_image(const char *path, size_t *length) {
+    return read_bytes(path, MAX_IMAGE_MEBIBYTES, length);
 }
 
 static void tidy(char *text) {

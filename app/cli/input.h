@@ -8,6 +8,9 @@
 // The exact bytes, which must be UTF-8.
 char *read_exact(const char *path, int most_mebibytes, size_t *length);
 
+// The bytes of an image file, which the library checks.
+char *read_image(const char *path, size_t *length);
+
 // What its writer meant: without a byte order mark, carriage returns at line ends, or blank lines around it.
 char *read_text(const char *path);
 

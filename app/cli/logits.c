@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/console.h"
+#include "cli/input.h"
 #include "cli/model.h"
 #include "cli/output.h"
 #include "cli/values.h"
@@ -11,6 +12,7 @@ enum { DEFAULT_CHUNK = 512 };
 typedef struct {
     int32_t *tokens;
     int count, chunk, vocabulary;
+    json_object *images; // Paths, or NULL.
 } Job;
 
 // Takes the brackets and spaces of a JSON array too. `tokens` has room for one for each character.
@@ -33,11 +35,23 @@ static int parse_tokens(const Arguments *arguments, const char *text, Job *job) 
     return bad_usage(arguments->command, "--tokens needs ids with commas between them, not \"%.60s\"", text);
 }
 
+static bool add_images(inlay_session *session, const Job *job) {
+    bool valid = true;
+    for (size_t i = 0, length; valid && job->images && i < json_object_array_length(job->images); i++) {
+        const char *path = json_object_get_string(json_object_array_get_idx(job->images, i));
+        char *bytes = read_image(path, &length);
+        valid = bytes && (inlay_session_add_image(session, bytes, length, job->tokens, job->count) == 0 ||
+                          !refuse("%s: %s", path, inlay_last_error()));
+        free(bytes);
+    }
+    return valid;
+}
+
 static bool write_rows(inlay_model *model, const Job *job, FILE *file) {
     inlay_span span = {.session = inlay_session_open(model),
                        .logits = needed(calloc(job->chunk, job->vocabulary * sizeof(float)))};
-    bool computed = span.session != NULL;
-    for (int done = 0; computed && done < job->count && !ferror(file); done += span.count) {
+    bool computed = span.session != NULL, has_images = computed && add_images(span.session, job);
+    for (int done = 0; has_images && computed && done < job->count && !ferror(file); done += span.count) {
         span.tokens = job->tokens + done;
         span.count = span.wanted = job->count - done < job->chunk ? job->count - done : job->chunk;
         computed = inlay_step(&span, 1) == 0 && inlay_session_commit(span.session, span.count) == 0;
@@ -48,7 +62,7 @@ static bool write_rows(inlay_model *model, const Job *job, FILE *file) {
         refuse_as_library();
     inlay_session_close(span.session);
     free(span.logits);
-    return computed;
+    return computed && has_images;
 }
 
 static int write_logits(inlay_model *model, Job *job, const char *path) {
@@ -74,7 +88,7 @@ static int logits(const Arguments *arguments) {
     if (!list || !path)
         return bad_usage(arguments->command, "%s is missing", list ? "-o OUT.npy" : "--tokens");
     Job job = {.tokens = needed(calloc(strlen(list) + 1, sizeof(int32_t))),
-               .chunk = option_count(arguments, "chunk", DEFAULT_CHUNK)};
+               .chunk = option_count(arguments, "chunk", DEFAULT_CHUNK), .images = member(arguments->values, "image")};
     int status = parse_tokens(arguments, list, &job);
     if (status == 0) {
         inlay_model *model = open_model(arguments, FOR_COMPUTING);
@@ -88,6 +102,7 @@ static int logits(const Arguments *arguments) {
 static const Option options[] = {
     {"tokens", OPTION_TEXT, "IDS", "the token ids, such as 1,2,3", 0},
     {"output", OPTION_TEXT, "FILE", "the NumPy file to write", 'o'},
+    {"image", OPTION_TEXTS, "FILE", "an image for the next image tokens among the ids; may be repeated", 0},
     {"chunk", OPTION_COUNT, "N", "feed this many tokens at a time (default: 512)", 0},
     {0},
 };

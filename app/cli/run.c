@@ -60,10 +60,16 @@ static int converse(Conversation *conversation, inlay_model *model, const Argume
     if (!can_chat && (!prompt || option_given(arguments, "system")))
         return refuse("%s has no chat template, so it can only continue a PROMPT, without --system",
                       arguments->words[0]);
+    json_object *images = member(arguments->values, "image");
+    if (images && !can_chat)
+        return refuse("--image needs the model's chat template");
+    for (size_t i = 0; images && i < json_object_array_length(images); i++)
+        if (!conversation_attach(conversation, model, json_object_get_string(json_object_array_get_idx(images, i))))
+            return EXIT_REFUSED;
     if (!prompt)
         return chat(conversation, model);
     if (can_chat)
-        append(conversation->messages, new_message("user", prompt));
+        append(conversation->messages, new_question(conversation, prompt));
     json_object *reply = conversation_reply(conversation, can_chat ? NULL : prompt);
     return json_object_put(reply) ? 0 : EXIT_REFUSED;
 }
@@ -95,11 +101,13 @@ static int run(const Arguments *arguments) {
     inlay_session_close(conversation.session);
     json_object_put(conversation.settings);
     json_object_put(conversation.messages);
+    conversation_detach(&conversation);
     return status;
 }
 
 static const Option options[] = {
     {"system", OPTION_TEXT, "TEXT", "the system prompt", 's'},
+    {"image", OPTION_TEXTS, "FILE", "a JPEG, PNG or WebP image to go before the prompt; may be repeated", 0},
     {"raw", OPTION_FLAG, NULL, "continue the prompt as it is, without the chat template", 0},
     {"stats", OPTION_FLAG, NULL, "print token counts, speeds and the seed after each reply", 'v'},
     {0},

@@ -22,16 +22,11 @@ static bool want(FileList *list, const char *path, const RepositoryName *name, H
 // Safetensors
 
 bool is_side_file(const char *path) {
-    static const char *const names[] = {"config.json",
-                                        "generation_config.json",
-                                        TOKENIZER_FILE,
-                                        "tokenizer_config.json",
-                                        "special_tokens_map.json",
-                                        "chat_template.jinja",
-                                        "chat_template.json",
-                                        "modules.json",
-                                        "sentence_bert_config.json",
-                                        "config_sentence_transformers.json"};
+    static const char *const names[] = {
+        "config.json",           "generation_config.json",    TOKENIZER_FILE,
+        "tokenizer_config.json", "special_tokens_map.json",   "chat_template.jinja",
+        "chat_template.json",    "preprocessor_config.json",  "processor_config.json",
+        "modules.json",          "sentence_bert_config.json", "config_sentence_transformers.json"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(path, names[i]) == 0)
             return true;
@@ -124,10 +119,14 @@ static Slice find_label(Slice stem) {
     return stem;
 }
 
+bool is_image_encoder(const char *path) {
+    return has_suffix(path, ".gguf") && strcasestr(basename(path), "mmproj");
+}
+
 // False for all but the first file of a language model.
 static bool parse_variant(const char *path, Variant *variant) {
     const char *base = basename(path);
-    if (!has_suffix(path, ".gguf") || strcasestr(base, "mmproj") || has_prefix(base, "imatrix") ||
+    if (!has_suffix(path, ".gguf") || is_image_encoder(path) || has_prefix(base, "imatrix") ||
         has_suffix(base, ".imatrix.gguf"))
         return false;
     *variant = (Variant){.path = path, .stem = {path, (int)(strlen(path) - strlen(".gguf"))}};
@@ -219,6 +218,17 @@ static bool want_parts(FileList *list, const Variant *variant, const RepositoryN
     return true;
 }
 
+// Repositories offer the encoder in several types, whatever the model's own. F16 loses little and is half of F32.
+static void want_image_encoders(FileList *list) {
+    static const char *const types[] = {"F16", "BF16", "F32", "Q8_0", NULL};
+    bool found = false;
+    for (size_t t = 0; t < COUNT_OF(types) && !found; t++)
+        for (File *file = list->files; file < list->files + list->count; file++)
+            if (is_image_encoder(file->path) &&
+                (!types[t] || slices_match(find_label(slice_of(file->path)), slice_of(types[t]))))
+                found = file->wanted = true;
+}
+
 bool choose_model(FileList *list, const RepositoryName *name, const Path *snapshot, Path *model, HubError *error) {
     if (chooses_folder(list, name)) {
         *model = *snapshot;
@@ -230,5 +240,8 @@ bool choose_model(FileList *list, const RepositoryName *name, const Path *snapsh
         refuse_choice(list, name, count > 1, error);
         return false;
     }
-    return want_parts(list, &variant, name, error) && path_format(model, error, "%s/%s", snapshot->text, variant.path);
+    if (!want_parts(list, &variant, name, error))
+        return false;
+    want_image_encoders(list);
+    return path_format(model, error, "%s/%s", snapshot->text, variant.path);
 }

@@ -9,6 +9,9 @@
 // Is this one of the small files that go with safetensors weights?
 bool is_side_file(const char *path);
 
+// Is this an "mmproj" file, which goes with GGUF weights?
+bool is_image_encoder(const char *path);
+
 // Whether the name asks for a safetensors folder rather than GGUF.
 bool chooses_folder(const FileList *list, const RepositoryName *name);
 

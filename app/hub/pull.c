@@ -123,7 +123,7 @@ static bool fetch_wanted(Pull *pull, HubError *error) {
     for (int weights = 0; weights <= 1; weights++) {
         for (size_t i = 0; i < pull->files.count; i++) {
             const File *file = &pull->files.files[i];
-            if (file->wanted && is_side_file(file->path) != weights &&
+            if (file->wanted && (is_side_file(file->path) || is_image_encoder(file->path)) != weights &&
                 !blob_fetch(&pull->client, &pull->cache, file, error))
                 return false;
         }

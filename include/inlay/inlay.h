@@ -81,6 +81,16 @@ int32_t inlay_session_commit(inlay_session *session, int32_t count);
 // Goes back to the latest position, at or before `position`, from which the model can resume, and returns it.
 int32_t inlay_session_rewind(inlay_session *session, int32_t position);
 
+// Images: the bytes of a JPEG, PNG or WebP file. In a request, an image is a part of a message instead.
+
+// Checks that the model takes this image, and returns how many tokens it becomes.
+int32_t inlay_image_check(inlay_model *model, const void *image, uint64_t length);
+
+// Changes the first of the model's image tokens in `tokens`, as many as the image becomes, to a negative id that stands
+// for the image. Steps may use that id until the session is closed. Returns 0.
+int32_t inlay_session_add_image(inlay_session *session, const void *image, uint64_t length, int32_t *tokens,
+                                int32_t count);
+
 // Replies
 
 // Starts answering an OpenAI-style request, {"messages": [{"role": "user", "content": "Hi"}], "temperature": 0}, or

@@ -4,9 +4,9 @@
 
 #include "base/sizes.h"
 
-static const char *const roots[] = {
+static const char *const usual_roots[] = {
     "model.",          "",      "transformer.", "backbone.", "model.language_model.", "language_model.model.",
-    "language_model.", "bert.", "roberta."};
+    "language_model.", "bert.", "roberta.",     NULL};
 
 static const TensorName common_tensors[] = {
     {"token_embd", "embed_tokens", UNCHANGED},
@@ -135,11 +135,11 @@ static NamedTensor look_up(const Source *source, const char *root, const char *p
 NamedTensor names_find_member(const Source *source, const Naming *naming, const char *name, int layer, int member,
                               const char *suffix) {
     NamedTensor missing = {0};
+    const char *const *roots = naming->roots ? naming->roots : usual_roots;
     const TensorName *const tables[] = {naming->tensors, common_tensors};
     for (size_t t = 0; t < COUNT_OF(tables) && !source_is_gguf(source); t++)
         for (const TensorName *row = tables[t]; row && row->gguf; row++)
-            for (size_t r = 0; r < COUNT_OF(roots) && row_applies(naming, row, tables[t] == common_tensors, name);
-                 r++) {
+            for (size_t r = 0; roots[r] && row_applies(naming, row, tables[t] == common_tensors, name); r++) {
                 NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, member, suffix);
                 found.change = row->change;
                 if (found.tensor)

@@ -33,9 +33,10 @@ typedef struct {
 
 // An architecture's exceptions, which are tried before the common rows. A name may have several rows, of which the
 // first that the files have is taken. Each list ends in a zeroed row, or is NULL.
-typedef struct {
+typedef struct Naming {
     const TensorName *tensors;
     const KeyName *keys;
+    const char *const *roots; // In place of the usual ones, or NULL. The list ends in NULL.
 } Naming;
 
 typedef struct {

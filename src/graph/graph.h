@@ -71,6 +71,7 @@ typedef enum {
 typedef struct {
     const Weight *table;
     bool by_position, by_type;
+    bool by_image; // Row 1 for a token that sees an image's keys, or else row 0.
 } Lookup;
 
 typedef struct {
@@ -93,17 +94,21 @@ typedef struct {
     bool centred; // Layer norm subtracts the mean; RMS norm does not.
 } Norm;
 
+typedef enum { AXIS_TIME, AXIS_DOWN, AXIS_ACROSS, AXIS_COUNT } Axis;
+
 typedef struct {
     int head_size;
     int pair_count;           // Columns past 2 × pair_count in a head are left alone.
     bool neighbours;          // Pair i is columns (2i, 2i + 1), or else (i, i + pair_count).
     const float *frequencies; // Radians a position, one for each pair. Layers that share the array share the work.
     float magnitude;          // Multiplies sine and cosine.
+    const uint8_t *axes;      // The Axis that each pair turns by, where a token has coordinates. May be NULL.
 } Rope;
 
 typedef struct {
     int head_count; // Of keys and values.
     int window;     // A token sees this many positions, its own included; 0 for all.
+    int image_size; // If not 0, it has no inputs: an image encoder fills it with keys and values of this size.
     // graph_add works these out.
     int index; // Among the graph's stores.
     int key_size, value_size;

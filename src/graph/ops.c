@@ -1,5 +1,7 @@
 #include "graph/ops.h"
 
+#include "base/sizes.h"
+
 int input_width(const Graph *graph, const Node *node, int index) {
     return graph_input(graph, node, index)->width;
 }
@@ -93,8 +95,23 @@ static bool angles_shape(const Graph *graph, Node *node, Error *error) {
     return true;
 }
 
+static bool image_store_shape(const Graph *graph, Node *node, Error *error) {
+    Store *store = &node->store;
+    if (node->inputs[0] || node->inputs[1] || store->window || store->head_count < 1)
+        return fail(error, "an image's store has heads, but no inputs and no window");
+    store->index = graph->store_count;
+    store->key_size = store->value_size = store->image_size;
+    node->rows = ROWS_TOKENS;
+    node->width = (int)smaller((int64_t)store->head_count * store->image_size, MAX_WIDTH + 1);
+    return true;
+}
+
 static bool store_shape(const Graph *graph, Node *node, Error *error) {
     Store *store = &node->store;
+    if (store->image_size)
+        return image_store_shape(graph, node, error);
+    if (!node->inputs[0] || !node->inputs[1])
+        return fail(error, "needs keys and values");
     if (node->rows != ROWS_TOKENS || store->window < 0)
         return fail(error, "needs a row for every token, and a window that is not negative");
     if (!expect_parts("the key head count", node->width, store->head_count, error) ||
@@ -189,7 +206,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_NORM] = {"norm", 1, 3, sizeof(Norm), false, norm_shape},
     [OP_ROPE] = {"rope", 1, 2, sizeof(Rope), false, rope_shape},
     [OP_ANGLES] = {"angles", 0, 0, sizeof(Rope), false, angles_shape},
-    [OP_STORE] = {"store", 2, 2, sizeof(Store), true, store_shape},
+    [OP_STORE] = {"store", 0, 2, sizeof(Store), true, store_shape},
     [OP_ATTEND] = {"attend", 2, 3, sizeof(Attend), false, attend_shape},
     [OP_CONVOLVE] = {"convolve", 1, 1, sizeof(Convolve), true, convolve_shape},
     [OP_LINEAR_ATTEND] = {"linear_attend", 5, 6, sizeof(LinearAttend), true, linear_attend_shape},

@@ -43,7 +43,7 @@ void step_add(Step *step, Span span) {
     for (int i = 0; i < span.count; i++) {
         Place place = {own, span.position + i, step->row_counts[ROWS_TOKENS]++};
         step->places[ROWS_TOKENS][place.token_row] = place;
-        if (i >= span.count - span.wanted)
+        if (i < span.count - span.ahead && i >= span.count - span.ahead - span.wanted)
             step->places[ROWS_WANTED][step->row_counts[ROWS_WANTED]++] = place;
     }
 }

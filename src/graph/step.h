@@ -9,6 +9,10 @@
 enum { MAX_STEP_TOKENS = 512 };
 
 typedef struct {
+    int32_t along[AXIS_COUNT];
+} Coordinates;
+
+typedef struct {
     const int32_t *tokens;
     int position, count;
     int wanted;           // Of its last tokens.
@@ -21,6 +25,11 @@ typedef struct {
     const float *inputs;  // [count][OP_INPUT's width], or NULL.
     const int32_t *types; // Of each token; NULL for all 0.
     int padding;          // In OP_ATTEND_SPAN, this many of the last tokens see only the ones before them all.
+    int ahead;            // This many of the last tokens are there only to be seen. The wanted ones come before them.
+    const Coordinates *coordinates; // Of each token, for RoPE in place of its position. May be NULL.
+    int rope_shift;                 // Added to either.
+    const Page *image_pages;        // The keys and values of the image that the span sees, if any.
+    int image_keys;
 } Span;
 
 // Whose token a row belongs to.
@@ -68,6 +77,8 @@ static inline int32_t place_token(Place place) {
 
 // The row of the table that the token looks up.
 static inline int place_lookup(Place place, const Lookup *lookup) {
+    if (lookup->by_image)
+        return place.span->image_keys > 0;
     if (lookup->by_type)
         return place.span->types ? place.span->types[place.position - place.span->position] : 0;
     return lookup->by_position ? place.position : place_token(place);
@@ -84,16 +95,31 @@ static inline int span_visible_count(const Span *span, int index) {
 }
 
 // One past the last position that the token sees.
-static inline int place_visible_end(Place place) {
+static inline int place_visible_end(Place place, const Store *store) {
+    if (store->image_size)
+        return place.span->image_keys;
     return place.span->bidirectional ? place.span->position + place.span->count : place.position + 1;
 }
 
-static inline const Page *place_page(Place place, int position) {
-    return &place.span->pages[position / PAGE_TOKENS];
+// The position that RoPE turns this pair by.
+static inline int place_rope_position(Place place, const Rope *rope, int pair) {
+    const Span *span = place.span;
+    if (!span->coordinates || !rope->axes)
+        return span->rope_shift + place.position;
+    return span->rope_shift + span->coordinates[place.position - span->position].along[rope->axes[pair]];
+}
+
+static inline const Page *span_pages(const Span *span, const Store *store) {
+    return store->image_size ? span->image_pages : span->pages;
+}
+
+static inline const Page *place_page(Place place, const Store *store, int position) {
+    return &span_pages(place.span, store)[position / PAGE_TOKENS];
 }
 
 // Where the output of a wanted row goes.
 static inline float *place_output(Place place, int width) {
     const Span *span = place.span;
-    return span->output + (size_t)(place.position - (span->position + span->count - span->wanted)) * width;
+    return span->output +
+           (size_t)(place.position - (span->position + span->count - span->ahead - span->wanted)) * width;
 }

@@ -10,15 +10,16 @@
 
 enum { PAGE_TOKENS = 64 };
 
-typedef enum { KEEP_ALL, KEEP_WINDOW, RETENTION_COUNT } Retention;
+// The pages of an image's stores belong to the image, so the cache has no rule for them.
+typedef enum { KEEP_ALL, KEEP_WINDOW, RETENTION_COUNT, KEEP_IMAGE = RETENTION_COUNT, PART_COUNT } Retention;
 
 typedef struct {
-    uint8_t *parts[RETENTION_COUNT];
+    uint8_t *parts[PART_COUNT];
 } Page;
 
 typedef struct {
     size_t *offsets; // Of each store in its part of a page.
-    size_t part_bytes[RETENTION_COUNT];
+    size_t part_bytes[PART_COUNT];
     int window; // The widest of the stores'; 0 if none has one.
     size_t state_bytes;
 } CacheLayout;
@@ -28,7 +29,7 @@ bool cache_layout_make(CacheLayout *layout, const Graph *graph, Error *error);
 void cache_layout_free(CacheLayout *layout);
 
 static inline Retention store_retention(const Store *store) {
-    return store->window ? KEEP_WINDOW : KEEP_ALL;
+    return store->image_size ? KEEP_IMAGE : store->window ? KEEP_WINDOW : KEEP_ALL;
 }
 
 // Padded so that any backend can read whole vectors.

@@ -1,5 +1,5 @@
-// A separable filter, widened by the factor that an axis shrinks by. To give the bytes that models were trained on, it
-// runs across and then down, in fixed point, and rounds to bytes in between.
+// A separable filter, widened by the factor that an axis shrinks by. To give Pillow's bytes, it works in fixed point,
+// and rounds to bytes between the two axes.
 #include <math.h>
 #include <stdlib.h>
 
@@ -60,23 +60,30 @@ static inline void blend(const Taps *taps, const uint8_t *pixel, size_t stride, 
         out[c] = (uint8_t)smaller(larger(sums[c], 0) >> FRACTION_BITS, UINT8_MAX);
 }
 
-bool image_resize(Image *resized, const Image *image, Extent size, Filter filter, Error *error) {
+static bool resize_axis(Image *resized, const Image *image, bool down, int length, Filter filter, Error *error) {
     Arena arena = {0};
-    Image between = {0};
-    *resized = (Image){0};
-    const Taps *across = plan_axis(image->size.width, size.width, filter, &arena);
-    const Taps *down = plan_axis(image->size.height, size.height, filter, &arena);
-    bool ready = ((across && down) || fail_memory(error)) &&
-                 image_allocate(&between, size.width, image->size.height, CHANNELS, error) &&
-                 image_allocate(resized, size.width, size.height, CHANNELS, error);
-    for (int y = 0; ready && y < image->size.height; y++)
-        for (int x = 0; x < size.width; x++)
-            blend(&across[x], image_pixel(image, across[x].first, y), CHANNELS, image_pixel(&between, x, y));
+    Extent size = down ? (Extent){image->size.width, length} : (Extent){length, image->size.height};
+    const Taps *taps = plan_axis(down ? image->size.height : image->size.width, length, filter, &arena);
+    bool ready = taps ? image_allocate(resized, size.width, size.height, CHANNELS, error) : fail_memory(error);
     for (int y = 0; ready && y < size.height; y++)
-        for (int x = 0; x < size.width; x++)
-            blend(&down[y], image_pixel(&between, x, down[y].first), (size_t)size.width * CHANNELS,
-                  image_pixel(resized, x, y));
-    image_free(&between);
+        for (int x = 0; x < size.width; x++) {
+            if (down)
+                blend(&taps[y], image_pixel(image, x, taps[y].first), (size_t)size.width * CHANNELS,
+                      image_pixel(resized, x, y));
+            else
+                blend(&taps[x], image_pixel(image, taps[x].first, y), CHANNELS, image_pixel(resized, x, y));
+        }
     arena_free(&arena);
     return ready;
+}
+
+bool image_resize(Image *resized, const Image *image, Extent size, Filter filter, Error *error) {
+    // The order shows in the rounding, so it is Pillow's.
+    bool down_first = image->size.height - size.height > larger(0, 2 * (int64_t)(image->size.width - size.width));
+    Image between = {0};
+    *resized = (Image){0};
+    bool done = resize_axis(&between, image, down_first, down_first ? size.height : size.width, filter, error) &&
+                resize_axis(resized, &between, !down_first, down_first ? size.width : size.height, filter, error);
+    image_free(&between);
+    return done;
 }

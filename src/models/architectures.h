@@ -27,6 +27,7 @@
     X(mistral) \
     X(mistral3) \
     X(mixtral) \
+    X(mllama) \
     X(nomic_bert) \
     X(nemotron_h) \
     X(nemotron_h_moe) \

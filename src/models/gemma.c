@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "models/architectures.h"
+#include "models/vision/tower.h"
 
 // GGUF does not hold the scalar. It is the head size in all but the 27B models, which their depth gives away.
 static float score_scale(Block b, int layers_of_27b) {
@@ -44,7 +45,7 @@ static Block with_ollamas_settings(Block b) {
 
 static Value gemma3(Net *net) {
     net->top.assumed.epsilon = 1e-6f;
-    Value x = scale(net->top, embed(net, "token_embd"), sqrt(net->width));
+    Value x = or_image_rows(net, scale(net->top, embed(net, "token_embd"), sqrt(net->width)));
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);
         b.window = layer_slides(b, 6) ? size_setting(b, "attention.sliding_window", 0) : 0;
@@ -103,6 +104,5 @@ const Architecture gemma3_architecture = {
         "rope_theta" : 1e6,
         "sliding_window" : 4096
     }),
-    // Ollama keeps the image encoder in the same GGUF file.
-    .unused = STRINGS("*vision_tower.*", "*multi_modal_projector.*", "v.*", "mm.*"),
+    .vision = &gemma3_vision,
 };

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "models/architectures.h"
+#include "models/vision.h"
 
 enum { MAX_LAYERS = 4096, ANY_CONTEXT = 1 << 20 };
 
@@ -63,7 +64,7 @@ static bool read_sizes(Net *net, const Architecture *architecture, int context) 
     return !net_failed(net);
 }
 
-static bool matches_any(const char *const *patterns, const char *name) {
+bool matches_any(const char *const *patterns, const char *name) {
     for (; patterns && *patterns; patterns++)
         if (fnmatch(*patterns, name, 0) == 0)
             return true;
@@ -77,7 +78,8 @@ static bool account_for_tensors(Net *net, const Architecture *architecture) {
         const Tensor *tensor = &source->tensors[i];
         if (net->used[i])
             net->model->parameter_count += (int64_t)tensor->count;
-        else if (!matches_any(architecture->unused, tensor->name.data))
+        else if (!matches_any(architecture->unused, tensor->name.data) &&
+                 !(architecture->vision && matches_any(architecture->vision->tensors, tensor->name.data)))
             return fail(net->error, "the tensor %.*s is unused: the settings describe a %s of %d layer%s without it",
                         TEXT_ARGUMENTS(tensor->name), architecture->name, net->layer_count,
                         net->layer_count == 1 ? "" : "s");
@@ -92,6 +94,7 @@ static bool record(Model *model, const Source *source, const Architecture *archi
     if (architecture->defaults)
         net.settings.defaults = json_parse_object(text_of(architecture->defaults), error);
     model->architecture = architecture->name;
+    model->recorded_from = architecture;
     if (read_sizes(&net, architecture, context))
         model->graph.output = architecture->record(&net);
     model->output_width = width_of(net.top, model->graph.output);

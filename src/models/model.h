@@ -9,6 +9,7 @@ typedef struct {
     Graph graph;              // Plain nodes, before any pass. Its output is the logits.
     Arena arena;              // Holds what the nodes point to, but for the weights' bytes, which lie in the Source.
     const char *architecture; // GGUF's name for it.
+    const struct Architecture *recorded_from;
     int layer_count, width;
     int vocabulary_size;
     int output_width;    // Of the logits, which is the vocabulary's size, or of an embedding or a score.

@@ -1,6 +1,7 @@
 // Qwen 3.5: gated delta nets, with gated attention in every few layers. Its FFNs are dense or experts.
 #include "models/architectures.h"
 #include "models/net/recurrent.h"
+#include "models/vision/tower.h"
 
 static Value delta_net(Block b, Value x) {
     LinearAttend heads = {.rule = RULE_DELTA,
@@ -60,7 +61,8 @@ static bool is_recurrent(Block b) {
 }
 
 static Value record_layers(Net *net, bool has_experts) {
-    Value x = embed(net, "token_embd");
+    net->top.rope_axes = interleaved_rope_axes(net->top);
+    Value x = or_image_rows(net, embed(net, "token_embd"));
     for (int i = 0, count = without_prediction_layers(net); i < count; i++) {
         Block b = block(net, i);
         Value h = rms_norm(b, "attn_norm", x);
@@ -122,7 +124,7 @@ static const char defaults[] = JSON({
     "tie_word_embeddings" : false
 });
 
-static const char *const unused[] = {"mtp.*", "model.visual.*", "visual.*", NULL};
+static const char *const unused[] = {"mtp.*", NULL};
 
 const Architecture qwen35_architecture = {
     .name = "qwen35",
@@ -131,6 +133,7 @@ const Architecture qwen35_architecture = {
     .naming = {tensors, keys},
     .defaults = defaults,
     .unused = unused,
+    .vision = &qwen35_vision,
 };
 
 const Architecture qwen35moe_architecture = {
@@ -140,4 +143,5 @@ const Architecture qwen35moe_architecture = {
     .naming = {tensors, keys},
     .defaults = defaults,
     .unused = unused,
+    .vision = &qwen35_vision,
 };

@@ -20,7 +20,7 @@ static void find_limits(Engine *engine, const Graph *graph) {
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
         note_needs(engine, node);
-        if (node->op != OP_LOOKUP)
+        if (node->op != OP_LOOKUP || node->lookup.by_image)
             continue;
         int *limit = node->lookup.by_position ? &engine->context
                      : node->lookup.by_type   ? &engine->type_limit
@@ -39,6 +39,7 @@ Engine *engine_open(const Graph *graph, const EngineOptions *options, Error *err
     }
     pthread_mutex_init(&engine->lock, NULL);
     engine->context = options->context;
+    engine->gallery = options->gallery;
     find_limits(engine, graph);
     if (cache_open(&engine->cache, graph, error))
         engine->backend = backend_open(options->backend, graph, options->threads, error);
@@ -105,7 +106,7 @@ static bool check_rows(const Engine *engine, const Feed *feed, Error *error) {
     if (feed->padding < 0 || feed->padding >= feed->count)
         return fail(error, "%d of %d tokens cannot be padding", feed->padding, feed->count);
     for (int i = 0; feed->tokens && i < feed->count; i++)
-        if (feed->tokens[i] < 0 || feed->tokens[i] >= engine->token_limit)
+        if ((feed->tokens[i] < 0 && !(engine->gallery && feed->sequence)) || feed->tokens[i] >= engine->token_limit)
             return fail(error, "token %d is outside the vocabulary of %d", feed->tokens[i], engine->token_limit);
     for (int i = 0; feed->types && i < feed->count; i++)
         if (feed->types[i] < 0 || feed->types[i] >= engine->type_limit)
@@ -155,7 +156,13 @@ static int next_count(const Engine *engine, const Feed *feed, int done, int size
     const int *rows = engine->step.row_counts;
     int64_t unwanted = larger(0, feed->count - feed->wanted - done);
     int64_t room = (is_whole(engine, feed) ? MAX_STEP_TOKENS : size) - rows[ROWS_TOKENS];
-    int64_t count = smaller(smaller(feed->count - done, room), unwanted + engine->wanted_limit - rows[ROWS_WANTED]);
+    bool whole = false;
+    int left = feed->count - done;
+    if (feed->sequence)
+        left = sightings_stretch(&feed->sequence->sightings, feed_position(feed) + done, left, &whole);
+    if (whole)
+        return rows[ROWS_TOKENS] ? 0 : left;
+    int64_t count = smaller(smaller(left, room), unwanted + engine->wanted_limit - rows[ROWS_WANTED]);
     if (is_whole(engine, feed) && count < feed->count)
         return rows[ROWS_TOKENS] ? 0 : feed->count;
     return (int)larger(0, count);
@@ -170,7 +177,8 @@ static Span next_span(const Engine *engine, const Feed *feed, int done, int size
                  .bidirectional = feed->bidirectional,
                  .inputs = feed->inputs ? feed->inputs + (size_t)done * engine->input_width : NULL,
                  .types = feed->types ? feed->types + done : NULL,
-                 .padding = feed->padding};
+                 .padding = feed->padding,
+                 .coordinates = feed->coordinates ? feed->coordinates + done : NULL};
     if (span.wanted)
         span.output = feed->logits + (size_t)(done + unwanted - (feed->count - feed->wanted)) * engine->output_width;
     return span;
@@ -178,6 +186,7 @@ static Span next_span(const Engine *engine, const Feed *feed, int done, int size
 
 static bool extend_cache(Engine *engine, const Feed *feed, Span *span, Error *error) {
     History *history = &feed->sequence->history;
+    sightings_apply(&feed->sequence->sightings, engine->input_width, span);
     if (feed->commits)
         cache_release_committed(&engine->cache, history);
     return cache_extend(&engine->cache, history, span, error);
@@ -196,7 +205,7 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
                 if (feed->sequence && !extend_cache(engine, feed, &span, error))
                     return false;
                 step_add(&engine->step, span);
-                done += span.count;
+                done += span.count - span.ahead;
             }
             if (done < feed->count && !run_step(engine, error))
                 return false;
@@ -208,9 +217,11 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
 bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error) {
     if (count < 1)
         return fail(error, "a step needs at least one span");
+    bool done = true;
+    for (const Feed *feed = feeds; done && engine->gallery && feed < feeds + count; feed++)
+        done = !feed->tokens || gallery_encode(engine->gallery, feed->tokens, feed->count, cancel, error);
     pthread_mutex_lock(&engine->lock);
     step_begin(&engine->step, &engine->cache.layout, cancel);
-    bool done = true;
     for (int i = 0; done && i < count; i++)
         done = admit(engine, &feeds[i], error);
     done = done && run_feeds(engine, feeds, count, error);

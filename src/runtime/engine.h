@@ -5,15 +5,16 @@
 #include <stdatomic.h>
 
 #include "backend/limits.h"
-#include "graph/graph.h"
+#include "graph/step.h"
 
 typedef struct Engine Engine;
 typedef struct Sequence Sequence;
 
 typedef struct {
-    const char *backend; // "cpu" (also for NULL), "cpu:avx2" and the like, or "reference"
-    int threads;         // 0 for as many as this process can keep busy
-    int context;         // The most tokens in one sequence.
+    const char *backend;     // "cpu" (also for NULL), "cpu:avx2" and the like, or "reference"
+    int threads;             // 0 for as many as this process can keep busy
+    int context;             // The most tokens in one sequence.
+    struct Gallery *gallery; // Knows the images that negative tokens stand for. May be NULL.
 } EngineOptions;
 
 // Reads the weights. What the graph points to must outlive the engine.
@@ -61,8 +62,9 @@ typedef struct {
     // The rest may be left zero.
     bool bidirectional;  // Its tokens also see the feed's later ones. It is never split, nor is any feed of an encoder.
     const float *inputs; // [count][OP_INPUT's width]
-    const int32_t *types; // Of each token.
-    int padding;          // As in Span.
+    const int32_t *types;           // Of each token.
+    const Coordinates *coordinates; // Of each token.
+    int padding;                    // As in Span.
     // Commits the tokens with the step, which spares a copy of recurrent state. If the step then fails, the sequence
     // may fall back to a checkpoint.
     bool commits;

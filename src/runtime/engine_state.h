@@ -6,11 +6,13 @@
 #include "backend/backend.h"
 #include "runtime/cache.h"
 #include "runtime/engine.h"
+#include "runtime/sightings.h"
 
 struct Engine {
     pthread_mutex_t lock;
     Backend *backend;
     Cache cache;
+    Gallery *gallery;
     int context, output_width, wanted_limit;
     int token_limit, type_limit; // Ids are below these; INT_MAX where the graph looks none up.
     int input_width;             // OP_INPUT's, or 0.
@@ -23,6 +25,7 @@ struct Sequence {
     Buffer tokens; // The committed ones, then the pending ones.
     int length;    // Of the committed ones.
     History history;
+    Sightings sightings;
     bool in_step;
     bool replayable; // The pending tokens' ids are all that it takes to compute them again.
 };

@@ -12,7 +12,8 @@ static void prime_sampler(Generation *generation) {
     for (size_t i = 0; i < BUFFER_COUNT(suppressed, int32_t); i++)
         sampler_add_bias(generation->sampler, (TokenBias){BUFFER_ITEMS(suppressed, int32_t)[i], -INFINITY});
     for (int i = 0; i < generation->prompt_count; i++)
-        sampler_observe(generation->sampler, generation_tokens(generation)[i], false);
+        if (generation_tokens(generation)[i] >= 0) // Not an image's.
+            sampler_observe(generation->sampler, generation_tokens(generation)[i], false);
 }
 
 bool generation_open(Generation *generation, json_object *json, const Language *language, Error *error) {

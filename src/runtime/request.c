@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/image_prompt.h"
 #include "runtime/keys.h"
 
 enum {
@@ -167,8 +168,13 @@ static bool find_branch_points(Request *request, const ChatPrompt *prompt, const
 
 static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
     ChatPrompt prompt = {0};
-    if (!render(json, language->chat, &prompt, error))
+    bool has_images = request_has_images(json);
+    if ((has_images && !gallery_encoder(language->gallery, error)) || !render(json, language->chat, &prompt, error))
         return false;
+    if (has_images && !image_prompt_frame(language->gallery, &prompt, error)) {
+        chat_prompt_free(&prompt);
+        return false;
+    }
     request->begins_text = !json_object_get_boolean(json_member(json, "continue_final_message"));
     EncodeOptions options = {.plain = BUFFER_ITEMS(&prompt.plain, Range),
                              .plain_count = BUFFER_COUNT(&prompt.plain, Range)};
@@ -177,7 +183,8 @@ static bool read_messages(Request *request, json_object *json, const Language *l
                      : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt.text), options, error);
     valid = valid && (!language->needs_checkpoints || find_branch_points(request, &prompt, language->tokenizer, error));
     chat_prompt_free(&prompt);
-    return valid;
+    return valid && (!has_images || image_prompt_place(language->gallery, language->tokenizer, json, language->context,
+                                                       &request->prompt, &request->pictures, error));
 }
 
 static bool read_raw_prompt(Request *request, json_object *prompt, const Language *language, Error *error) {
@@ -218,7 +225,8 @@ static bool check_prompt(const Buffer *prompt, const Language *language, Error *
         return fail(error, "the prompt has %zu tokens, but the context holds %d, the reply included", count,
                     language->context);
     for (size_t i = 0; i < count; i++)
-        if (!check_token(BUFFER_ITEMS(prompt, int32_t)[i], language->vocabulary_size, error))
+        if (BUFFER_ITEMS(prompt, int32_t)[i] >= 0 &&
+            !check_token(BUFFER_ITEMS(prompt, int32_t)[i], language->vocabulary_size, error))
             return fail_in(error, "the tokenizer does not fit the model");
     return true;
 }
@@ -236,6 +244,7 @@ void request_free(Request *request) {
     buffer_free(&request->biases);
     buffer_free(&request->stops);
     buffer_free(&request->prompt);
+    pictures_free(&request->pictures);
     arena_free(&request->arena);
     *request = (Request){0};
 }

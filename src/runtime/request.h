@@ -14,6 +14,7 @@ typedef struct {
     const GenerationConfig *config;
     int vocabulary_size, context;
     bool needs_checkpoints;
+    struct Gallery *gallery;
 } Language;
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     int max_tokens;
     bool ignore_eos;
     Buffer prompt;    // int32_t; at least one, and fewer than the context.
+    Buffer pictures;  // Picture*: the images that its negative tokens stand for.
     bool begins_text; // The reply is a text of its own, not the rest of one.
     // Where the next prompt is likely to leave this one, in tokens: just before the last message's text, for an edit,
     // and just before its end, for a new reply or a template that rewrites the old one. 0 without `needs_checkpoints`.

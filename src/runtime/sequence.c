@@ -26,6 +26,7 @@ Sequence *sequence_fork(Sequence *sequence, Error *error) {
     pthread_mutex_lock(&engine->lock);
     fork->length = sequence->length;
     bool copied = append_tokens(fork, sequence_tokens(sequence), fork->length, error) &&
+                  sightings_copy(&sequence->sightings, fork->length, &fork->sightings, error) &&
                   cache_share(&engine->cache, &sequence->history, &fork->history, error);
     pthread_mutex_unlock(&engine->lock);
     if (copied)
@@ -39,6 +40,7 @@ void sequence_close(Sequence *sequence) {
         return;
     sequence_rewind(sequence, 0);
     buffer_free(&sequence->history.pages);
+    buffer_free(&sequence->sightings.items);
     buffer_free(&sequence->tokens);
     free(sequence);
 }
@@ -53,12 +55,14 @@ const int32_t *sequence_tokens(const Sequence *sequence) {
 
 bool sequence_add_pending(Sequence *sequence, const int32_t *tokens, int count, Error *error) {
     sequence_truncate(sequence, sequence->length);
-    return append_tokens(sequence, tokens, count, error);
+    return sightings_add(&sequence->sightings, sequence->engine->gallery, tokens, sequence->length, count, error) &&
+           append_tokens(sequence, tokens, count, error);
 }
 
 void sequence_truncate(Sequence *sequence, int length) {
     sequence->length = cache_settle(&sequence->engine->cache, &sequence->history, length);
     buffer_truncate(&sequence->tokens, sequence->length * sizeof(int32_t));
+    sightings_truncate(&sequence->sightings, sequence->length);
 }
 
 bool sequence_commit(Sequence *sequence, int count, Error *error) {

@@ -46,14 +46,23 @@ static Value joined(Run *run, Value first, const char *separator, Value second) 
     return value_of_string(run, out);
 }
 
-// A message's content as one string, with a line for each part.
-static Value text_of_message(const Shaper *shaper, Value message) {
+static bool is_image(Run *run, Value part) {
+    Value type = member(run, part, "type");
+    return value_is_text(type, "image_url") || value_is_text(type, "image");
+}
+
+// A message's content as one string, with a line for each part. It fails on an image, unless those are skipped.
+static Value join_parts(const Shaper *shaper, Value message, bool skips_images) {
     Run *run = shaper->run;
     Value content = member(run, message, "content"), text = {0};
     if (content.kind == VALUE_STRING)
         return content;
     for (size_t i = 0; content.kind == VALUE_LIST && i < content.list->count; i++) {
         Value part = list_at(content.list, i), type = member(run, part, "type");
+        if (is_image(run, part) && skips_images)
+            continue;
+        if (is_image(run, part))
+            run_fail(run, "messages[%zu]: the chat template has no place for an image here", shaper->index);
         if (type.kind == VALUE_STRING && !value_is_text(type, "text"))
             run_fail(run, "messages[%zu]: content of type \"%.*s\" is not supported", shaper->index,
                      TEXT_ARGUMENTS(type.string->text));
@@ -62,6 +71,21 @@ static Value text_of_message(const Shaper *shaper, Value message) {
         text = joined(run, text, "\n", member(run, part, "text"));
     }
     return text.kind == VALUE_MISSING ? value_of_text(run, text_of("")) : text;
+}
+
+static Value text_of_message(const Shaper *shaper, Value message) {
+    return join_parts(shaper, message, false);
+}
+
+// Templates know an image by transformers' name for it, and have no use for its data.
+static void shape_images(Run *run, Value content) {
+    for (size_t i = 0; content.kind == VALUE_LIST && i < content.list->count; i++) {
+        Value part = list_at(content.list, i);
+        if (!is_image(run, part))
+            continue;
+        *part.dict = (Dict){0};
+        dict_set_named(run, part.dict, "type", value_of_text(run, text_of("image")));
+    }
 }
 
 static void shape_content(const Shaper *shaper, Value message) {
@@ -77,7 +101,8 @@ static void shape_content(const Shaper *shaper, Value message) {
     }
     if (content.kind != VALUE_STRING && content.kind != VALUE_LIST)
         run_fail(run, "messages[%zu]: \"content\" must be a string or an array of parts", shaper->index);
-    Value text = text_of_message(shaper, message);
+    shape_images(run, content);
+    Value text = join_parts(shaper, message, !shaper->habits->lacks_parts[role]);
     if (shaper->habits->lacks_parts[role] || !value_is_true(content))
         dict_set_named(run, message.dict, "content", text);
 }

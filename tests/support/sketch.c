@@ -149,7 +149,7 @@ Rope usual_rope(Sketch *sketch, int head_size, int pair_count, bool neighbours) 
     float *frequencies = allocate(&sketch->arena, pair_count, sizeof *frequencies);
     for (int i = 0; i < pair_count; i++)
         frequencies[i] = powf(10000, -(float)i / (float)pair_count);
-    return (Rope){head_size, pair_count, neighbours, frequencies, 1};
+    return (Rope){head_size, pair_count, neighbours, frequencies, .magnitude = 1};
 }
 
 const Graph *sketch_finish(Sketch *sketch, Value value) {

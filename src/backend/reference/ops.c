@@ -104,7 +104,7 @@ static void rope(const Row *row) {
     for (int head = 0; head < row->node->width; head += rope->head_size) {
         for (int pair = 0; pair < rope->pair_count; pair++) {
             int a = head + (rope->neighbours ? 2 * pair : pair), b = a + (rope->neighbours ? 1 : rope->pair_count);
-            double angle = (float)row->place.position * rope->frequencies[pair];
+            double angle = (float)place_rope_position(row->place, rope, pair) * rope->frequencies[pair];
             row->out[a] = (float)((row->in[0][a] * cos(angle) - row->in[0][b] * sin(angle)) * rope->magnitude);
             row->out[b] = (float)((row->in[0][b] * cos(angle) + row->in[0][a] * sin(angle)) * rope->magnitude);
         }
@@ -112,19 +112,19 @@ static void rope(const Row *row) {
 }
 
 static uint16_t *key_at(const Row *row, const Store *store, int head, int position, int column) {
-    uint16_t *keys = store_keys(row->evaluation->step->cache, store, place_page(row->place, position), head);
+    uint16_t *keys = store_keys(row->evaluation->step->cache, store, place_page(row->place, store, position), head);
     return keys + (size_t)column * PAGE_TOKENS + position % PAGE_TOKENS;
 }
 
 static uint16_t *value_at(const Row *row, const Store *store, int head, int position, int column) {
-    uint16_t *values = store_values(row->evaluation->step->cache, store, place_page(row->place, position), head);
+    uint16_t *values = store_values(row->evaluation->step->cache, store, place_page(row->place, store, position), head);
     return values + (size_t)(position % PAGE_TOKENS) * store_value_stride(store) + column;
 }
 
 static void store(const Row *row) {
     const Store *store = &row->node->store;
     int position = row->place.position;
-    for (int head = 0; head < store->head_count; head++) {
+    for (int head = 0; head < store->head_count && !store->image_size; head++) {
         for (int i = 0; i < store->key_size; i++)
             *key_at(row, store, head, position, i) = f16_from_float(row->in[0][head * store->key_size + i]);
         for (int i = 0; i < store->value_size; i++)
@@ -135,7 +135,7 @@ static void store(const Row *row) {
 
 static void attend_head(const Row *row, const Store *store, int head, double *scores) {
     int stored_head = head / (row->node->attend.head_count / store->head_count);
-    int first = store_first_visible(store, row->place.position), last = place_visible_end(row->place) - 1;
+    int first = store_first_visible(store, row->place.position), last = place_visible_end(row->place, store) - 1;
     double cap = row->node->attend.cap, sink = row->in[2] ? row->in[2][head] : -INFINITY, largest = sink;
     for (int p = first; p <= last; p++) {
         scores[p] = 0;
@@ -146,7 +146,7 @@ static void attend_head(const Row *row, const Store *store, int head, double *sc
         scores[p] = cap != 0 ? cap * tanh(scores[p] / cap) : scores[p];
         largest = fmax(largest, scores[p]);
     }
-    double total = exp(sink - largest);
+    double total = row->in[2] ? exp(sink - largest) : 0;
     for (int p = first; p <= last; p++) {
         scores[p] = exp(scores[p] - largest);
         total += scores[p];
@@ -155,12 +155,12 @@ static void attend_head(const Row *row, const Store *store, int head, double *sc
         double sum = 0;
         for (int p = first; p <= last; p++)
             sum += scores[p] * f16_to_float(*value_at(row, store, stored_head, p, i));
-        row->out[head * store->value_size + i] = (float)(sum / total);
+        row->out[head * store->value_size + i] = total == 0 ? 0 : (float)(sum / total);
     }
 }
 
 static bool attend(const Row *row) {
-    double *scores = calloc(place_visible_end(row->place), sizeof *scores);
+    double *scores = calloc(place_visible_end(row->place, &input_node(row, 1)->store) + 1, sizeof *scores);
     if (!scores)
         return false;
     for (int head = 0; head < row->node->attend.head_count; head++)

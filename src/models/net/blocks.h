@@ -57,6 +57,9 @@ Value layer_norm(Block b, const char *name, Value x);
 // Rotary positions, scaled as the settings say.
 Value rope(Block b, Value x);
 
+// For Block's `rope_axes`: pairs take turns among the three axes, until those down and across have had their share.
+const uint8_t *interleaved_rope_axes(Block b);
+
 // The longest sequence that the model serves, given the length that its settings state.
 int rope_context(Block b, int stated);
 

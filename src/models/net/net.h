@@ -9,14 +9,15 @@
 
 typedef struct Net Net;
 
-typedef struct {
+typedef struct Architecture {
     const char *name;               // GGUF's general.architecture
     const char *const *model_types; // config.json's model_type
     Value (*record)(Net *net);
     Naming naming;
-    const char *defaults;      // JSON: what transformers assumes where config.json is silent, and whole GGUF keys.
-    const char *const *unused; // Patterns, as in a shell, of tensors that are rightly left over.
-    bool any_context;          // It has no positions, so a folder's stated context is only that of its training.
+    const char *defaults;        // JSON: what transformers assumes where config.json is silent, and whole GGUF keys.
+    const char *const *unused;   // Patterns, as in a shell, of tensors that are rightly left over.
+    bool any_context;            // It has no positions, so a folder's stated context is only that of its training.
+    const struct Vision *vision; // NULL for a model of text alone.
 } Architecture;
 
 // For the fields of an Architecture.
@@ -31,7 +32,8 @@ typedef enum { ROPE_SHARED, ROPE_FULL, ROPE_SLIDING, ROPE_NONE } RopeKind;
 // A scope for names, with its sizes. It is a value: a model changes its copy to make an exception.
 typedef struct {
     Net *net;
-    int layer; // NO_LAYER outside the layers.
+    int layer;               // NO_LAYER outside the layers.
+    const char *layer_scope; // What a layer's names start with; NULL for "blk.#.".
     int head_count, kv_head_count, head_size, ffn_width;
     int window;          // How many positions attention sees; 0 for all.
     float score_scale;   // Of attention.
@@ -42,9 +44,10 @@ typedef struct {
     RopeKind rope;
     float yarn_weight; // YaRN's "mscale_all_dim", which GGUF files hold in different ways; 0 for none.
     bool rope_neighbours;
-    bool gate_in_up;      // "ffn_up" holds the gate's rows and then its own.
-    float residual_scale; // Of a sub-layer's result.
-    Bias bias;            // Of linear layers and norms.
+    const uint8_t *rope_axes; // As in Rope.
+    bool gate_in_up;          // "ffn_up" holds the gate's rows and then its own.
+    float residual_scale;     // Of a sub-layer's result.
+    Bias bias;                // Of linear layers and norms.
     // For files that leave these settings out. With 0, the epsilon is required and RoPE is the usual one.
     struct {
         float epsilon, rope_base, rope_factor;
@@ -63,6 +66,9 @@ struct Net {
     Buffer ropes;             // Each distinct Rope.
     Error *error;
 };
+
+// Whether a tensor's name fits one of these patterns, which may be NULL.
+bool matches_any(const char *const *patterns, const char *name);
 
 // Layer `layer`, with its own sizes.
 Block block(Net *net, int layer);

@@ -203,8 +203,24 @@ Value rope(Block b, Value x) {
                      .pair_count = scaling.pair_count,
                      .neighbours = b.rope_neighbours,
                      .frequencies = shared_frequencies(b.net, &scaling),
-                     .magnitude = (float)scaling.magnitude};
+                     .magnitude = (float)scaling.magnitude,
+                     .axes = b.rope_axes};
     return emit(b, (Node){.op = OP_ROPE, .inputs = {x}, .rope = rotation});
+}
+
+const uint8_t *interleaved_rope_axes(Block b) {
+    static const int usual_shares[AXIS_COUNT] = {11, 11, 10};
+    Setting shares =
+        settings_find(&b.net->settings, is_gguf(b) ? "rope.dimension_sections" : "rope.scaling.mrope_section");
+    if (shares.found && shares.count < AXIS_COUNT)
+        refuse(b, "\"%s\" must hold a number for each of %d axes", shares.name, AXIS_COUNT);
+    uint8_t *axes = net_allocate(b.net, MAX_PAIRS, sizeof *axes);
+    for (int pair = 0; axes && pair < MAX_PAIRS; pair++) {
+        int axis = pair % AXIS_COUNT, turn = pair / AXIS_COUNT;
+        axes[pair] =
+            turn < (shares.found ? setting_element(&shares, axis).number : usual_shares[axis]) ? axis : AXIS_TIME;
+    }
+    return axes;
 }
 
 // People turn YaRN on by adding its settings, and leave the stated length as it was.

@@ -7,7 +7,7 @@
 
 NamedTensor find_member(Block b, const char *name, int member, const char *suffix) {
     char scoped[MAX_NAME];
-    snprintf(scoped, sizeof scoped, "%s%s", b.layer == NO_LAYER ? "" : "blk.#.", name);
+    snprintf(scoped, sizeof scoped, "%s%s", b.layer == NO_LAYER ? "" : b.layer_scope ? b.layer_scope : "blk.#.", name);
     return names_find_member(b.net->settings.source, b.net->settings.naming, scoped, b.layer, member, suffix);
 }
 

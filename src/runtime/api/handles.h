@@ -20,6 +20,7 @@ struct inlay_model {
     pthread_mutex_t loading;
     atomic_int loaded; // Parts, each of which never changes once it is here.
     Model recorded;
+    struct Gallery *gallery; // Comes with the graph.
     Tokenizer *tokenizer;
     ChatTemplate *chat;
     GenerationConfig config;
@@ -31,6 +32,7 @@ struct inlay_session {
     inlay_model *model;
     Sequence *sequence;
     bool replying;
+    Buffer pictures; // Picture*, from inlay_session_add_image.
 };
 
 // Loads these parts, and those that they need. A NULL model fails.

@@ -2,15 +2,25 @@
 #include <stdlib.h>
 
 #include "runtime/api/handles.h"
+#include "runtime/gallery.h"
 #include "runtime/keys.h"
+
+static bool load_graph(inlay_model *model, Error *error) {
+    EngineOptions *options = &model->engine_options;
+    if (!model_record(&model->recorded, model->source, options->context, error))
+        return false;
+    options->context = model->recorded.context;
+    const char *mmproj = json_object_get_string(json_member(model->options, "mmproj"));
+    options->gallery = model->gallery = gallery_open(&model->recorded, model->source, mmproj, options, error);
+    if (!model->gallery)
+        model_free(&model->recorded);
+    return model->gallery != NULL;
+}
 
 static bool load_part(inlay_model *model, int part, Error *error) {
     switch (part) {
     case PART_GRAPH:
-        if (!model_record(&model->recorded, model->source, model->engine_options.context, error))
-            return false;
-        model->engine_options.context = model->recorded.context;
-        return true;
+        return load_graph(model, error);
     case PART_TOKENIZER:
         return (model->tokenizer = tokenizer_open(model->source, error)) != NULL;
     case PART_TEMPLATE:
@@ -51,13 +61,14 @@ bool model_check_task(inlay_model *model, Task task, Error *error) {
 }
 
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads", "backend", "context", "preload", "text_only", NULL};
+    static const char *const keys[] = {"threads", "backend", "context", "preload", "text_only", "mmproj", NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
     if (!check_given(path, "path", error) || !(model->options = parse_options(options, keys, error)) ||
         !json_get_count(model->options, "threads", &model->engine_options.threads, error) ||
         !json_get_count(model->options, "context", &model->engine_options.context, error) ||
         !json_get_text(model->options, "backend", &backend, error) ||
+        !json_get_text(model->options, "mmproj", &(Text){0}, error) ||
         !json_get_boolean(model->options, "preload", &preload, error) ||
         !json_get_boolean(model->options, "text_only", &text_only, error))
         return false;
@@ -70,6 +81,7 @@ static bool open_model(inlay_model *model, const char *path, const char *options
 static void free_model(inlay_model *model) {
     if (model->engine)
         engine_close(model->engine);
+    gallery_close(model->gallery);
     generation_config_free(&model->config);
     if (model->chat)
         chat_template_close(model->chat);

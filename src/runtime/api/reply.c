@@ -44,7 +44,8 @@ static inlay_reply *open_reply(inlay_session *session, json_object *request, Err
         return NULL;
     Language language = {model->tokenizer,        chats ? model->chat : NULL,
                          &model->config,          model->recorded.vocabulary_size,
-                         model->recorded.context, engine_needs_checkpoints(model->engine)};
+                         model->recorded.context, engine_needs_checkpoints(model->engine),
+                         model->gallery};
     inlay_reply *reply = calloc(1, sizeof *reply + language.vocabulary_size * sizeof(float));
     if (!reply || !generation_open(&reply->generation, request, &language, error)) {
         free(reply);

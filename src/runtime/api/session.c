@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "runtime/api/handles.h"
+#include "runtime/image_prompt.h"
 
 static inlay_session *session_around(inlay_model *model, Sequence *sequence, Error *error) {
     inlay_session *session = sequence ? malloc(sizeof *session) : NULL;
@@ -34,6 +35,7 @@ void inlay_session_close(inlay_session *session) {
     if (!session || --session->references > 0)
         return;
     sequence_close(session->sequence);
+    pictures_free(&session->pictures);
     inlay_model_close(session->model);
     free(session);
 }

@@ -57,7 +57,7 @@ static Unit unit_at(const Job *job, int index) {
     int first = job->block_starts[block], end = job->block_starts[block + 1];
     const Place *places = job->call->places;
     int first_key = store_first_visible(job->store, places[first].position),
-        end_key = place_visible_end(places[end - 1]);
+        end_key = place_visible_end(places[end - 1], job->store);
     return (Unit){index / job->block_count,
                   first,
                   (end - first) * job->group,
@@ -77,7 +77,7 @@ static QueryTile tile_at(const Job *job, Unit unit, int first, const float *wide
     QueryTile tile = {call->step->cache,
                       job->store,
                       &call->node->attend,
-                      call->places[unit.first_row].span->pages,
+                      span_pages(call->places[unit.first_row].span, job->store),
                       unit.head,
                       even_part(unit.query_count - first, FLOAT_TOKENS, 1),
                       .prefetches = first == 0,
@@ -86,7 +86,7 @@ static QueryTile tile_at(const Job *job, Unit unit, int first, const float *wide
         Place place = call->places[unit.first_row + (first + i) / job->group];
         tile.queries[i] = query_at(job, unit, first + i);
         tile.firsts[i] = store_first_visible(job->store, place.position);
-        tile.ends[i] = place_visible_end(place);
+        tile.ends[i] = place_visible_end(place, job->store);
     }
     return tile;
 }
@@ -139,7 +139,7 @@ static void finish(const Job *job, Unit unit, View running) {
         Partial *partial = view_row(running, query);
         float inverse = 1 / partial->total;
         for (int i = 0; i < size; i += LANES)
-            store(partial->sums + i, load(partial->sums + i) * inverse);
+            store(partial->sums + i, partial->total == 0 ? splat(0) : load(partial->sums + i) * inverse);
         int head = unit.head * job->group + query % job->group;
         write_result(job->call, unit.first_row + query / job->group, head * size, partial->sums, size);
     }

@@ -8,7 +8,7 @@ static void angles(const Call *call, int row, float *out) {
     float *cosines = out, *sines = out + 2 * rope->pair_count;
     for (int pair = 0; pair < rope->pair_count; pair++) {
         int a = rope->neighbours ? 2 * pair : pair, b = a + (rope->neighbours ? 1 : rope->pair_count);
-        float angle = (float)call->places[row].position * rope->frequencies[pair];
+        float angle = (float)place_rope_position(call->places[row], rope, pair) * rope->frequencies[pair];
         cosines[a] = cosines[b] = cosf(angle) * rope->magnitude;
         sines[b] = sinf(angle) * rope->magnitude;
         sines[a] = -sines[b];

@@ -4,7 +4,7 @@
 static void store_token(const Call *call, int head, int row) {
     const Store store = call->node->store;
     Place place = call->places[row];
-    const Page *page = place_page(place, place.position);
+    const Page *page = place_page(place, &store, place.position);
     size_t slot = place.position % PAGE_TOKENS;
     const float *key = (float *)view_row(call->inputs[0], row) + head * store.key_size;
     uint16_t *keys = store_keys(call->step->cache, &store, page, head) + slot;
@@ -37,6 +37,8 @@ static void store_items(const void *argument, int first, int end, int worker) {
 }
 
 static void run(const Call *call) {
+    if (call->node->store.image_size)
+        return;
     pool_run(call->pool, store_items, call,
              call->node->store.head_count * (int)divide_up(call->row_count, PAGE_TOKENS));
 }
