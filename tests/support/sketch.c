@@ -136,10 +136,6 @@ Value random_constant(Sketch *sketch, int width) {
     return put(sketch, (Node){OP_CONSTANT, .weight = random_weight(sketch, "vector", FORMAT_F32, 1, width)});
 }
 
-Value project(Sketch *sketch, Value x, Projection projection) {
-    return put(sketch, (Node){OP_MATMUL, {x}, .matmul = {{projection}, .count = 1}});
-}
-
 Value random_matmul(Sketch *sketch, Value x, const char *name, FormatId format, int rows) {
     int columns = graph_node(&sketch->graph, x)->width;
     return project(sketch, x, random_projection(sketch, name, format, rows, columns, false));

@@ -42,7 +42,6 @@ Value random_input(Sketch *sketch, int width);
 Value exact_input(Sketch *sketch, int width);
 Value random_constant(Sketch *sketch, int width);
 
-Value project(Sketch *sketch, Value x, Projection projection);
 Value random_matmul(Sketch *sketch, Value x, const char *name, FormatId format, int rows);
 Rope usual_rope(Sketch *sketch, int head_size, int pair_count, bool neighbours);
 
@@ -52,3 +51,7 @@ const Graph *sketch_finish(Sketch *sketch, Value value);
 // A whole transformer, as a model would record it.
 enum { TRANSFORMER_WIDTH = 64 };
 Value random_transformer(Sketch *sketch, FormatId format, int layer_count, int output_width);
+
+static inline Value project(Sketch *sketch, Value x, Projection projection) {
+    return put(sketch, (Node){OP_MATMUL, {x}, .matmul = {{projection}, .count = 1}});
+}

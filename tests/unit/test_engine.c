@@ -14,7 +14,7 @@ static Sequence *sequence;
 static Error error;
 
 static void open_on(Value output) {
-    engine = engine_open(sketch_finish(&sketch, output), &(EngineOptions){"cpu", 2, CONTEXT}, &error);
+    engine = engine_open(sketch_finish(&sketch, output), &(EngineOptions){"cpu", 2, .context = CONTEXT}, &error);
     require(engine && (sequence = sequence_open(engine, &error)), &error);
 }
 
@@ -234,7 +234,7 @@ TEST(bad_feeds_are_refused) {
     assert_refused(&(Feed){sequence, (int32_t[]){NAN_TOKEN + 1}, 1, 1, .logits = good.logits}, 1, NULL,
                    "outside the vocabulary");
     assert_refused(&(Feed){sequence, (int32_t[]){1, NAN_TOKEN, 2}, 3, 1, .logits = good.logits}, 1, NULL, "not finite");
-    Engine *other = engine_open(&sketch.graph, &(EngineOptions){"reference", 0, CONTEXT}, &error);
+    Engine *other = engine_open(&sketch.graph, &(EngineOptions){"reference", 0, .context = CONTEXT}, &error);
     Feed foreign = make_feed(sequence_open(other, &error), 1, 1);
     assert_refused((Feed[]){good, foreign}, 2, NULL, "of one model");
     sequence_close(foreign.sequence);
@@ -253,11 +253,11 @@ TEST(a_table_of_positions_bounds_the_context) {
 }
 
 TEST(bad_options_are_refused) {
-    assert_null(engine_open(&sketch.graph, &(EngineOptions){"abacus", 1, CONTEXT}, &error));
+    assert_null(engine_open(&sketch.graph, &(EngineOptions){"abacus", 1, .context = CONTEXT}, &error));
     assert_error(&error, "unknown backend 'abacus'");
-    assert_null(engine_open(&sketch.graph, &(EngineOptions){"cpu:abacus", 1, CONTEXT}, &error));
+    assert_null(engine_open(&sketch.graph, &(EngineOptions){"cpu:abacus", 1, .context = CONTEXT}, &error));
     assert_error(&error, "cpu:portable");
-    assert_null(engine_open(&sketch.graph, &(EngineOptions){"cpu", -1, CONTEXT}, &error));
+    assert_null(engine_open(&sketch.graph, &(EngineOptions){"cpu", -1, .context = CONTEXT}, &error));
     assert_error(&error, "-1 threads");
 }
 
