@@ -216,12 +216,12 @@ static bool print_ranking(const Arguments *arguments, inlay_batch *batch, const 
 static int run(const Arguments *arguments) {
     if (option_given(arguments, "normalize") && option_given(arguments, "raw"))
         return bad_usage(arguments->command, "give --normalize or --raw, not both");
-    const char *query = arguments->command == &rerank_command ? arguments->words[1] : NULL;
+    bool reranks = arguments->command == &rerank_command;
     Texts texts = {0};
-    int status = read_texts(arguments, query ? 2 : 1, &texts);
+    int status = read_texts(arguments, reranks ? 2 : 1, &texts);
     if (status == 0) {
-        inlay_batch *batch = open_batch(arguments, query, &texts);
-        status = batch && (query ? print_ranking : write_embeddings)(arguments, batch, &texts) ? 0 : EXIT_REFUSED;
+        inlay_batch *batch = open_batch(arguments, reranks ? arguments->words[1] : NULL, &texts);
+        status = batch && (reranks ? print_ranking : write_embeddings)(arguments, batch, &texts) ? 0 : EXIT_REFUSED;
         inlay_batch_close(batch);
     }
     free(texts.items);

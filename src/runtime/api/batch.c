@@ -132,11 +132,10 @@ inlay_batch *inlay_embed_open(inlay_model *model, const inlay_input *texts, int3
 inlay_batch *inlay_rerank_open(inlay_model *model, const inlay_input *query, const inlay_input *documents,
                                int32_t count, const char *options) {
     Error error = {0};
-    if (check_given(query ? query->text : NULL, "query", &error) && query->length > MAX_TEXT_BYTES)
-        error_set(&error, "the query is longer than %d MiB", MAX_TEXT_BYTES >> 20);
-    if (failed(&error))
-        return report_null(&error);
-    return open_batch(model, TASK_RERANK, (Text){query->text, query->length}, documents, count, options);
+    if (query && query->text && query->length <= MAX_TEXT_BYTES)
+        return open_batch(model, TASK_RERANK, (Text){query->text, query->length}, documents, count, options);
+    error_set(&error, "the query must be a text of at most %d MiB", MAX_TEXT_BYTES >> 20);
+    return report_null(&error);
 }
 
 void inlay_batch_close(inlay_batch *batch) {

@@ -1,4 +1,6 @@
 // The ops that bring an encoder's rows in, and that make one row of each span.
+#include <math.h>
+
 #include "backend/cpu/kernels/ops.h"
 
 static void input(const Call *call, int row, float *out) {
@@ -15,9 +17,9 @@ static void pool(const Call *call, int row, float *out) {
     for (int token = first + 1; token < first + count; token++)
         for (int i = 0; i < width; i += LANES) {
             Floats so_far = load(out + i), next = load((float *)view_row(call->inputs[0], token) + i);
-            // A NaN is the one value that differs from itself, and it must not be passed over.
+            // Written so that a NaN on either side stays.
             store(out + i,
-                  pooling == POOL_MAX ? choose(so_far != so_far, so_far, at_least(next, so_far)) : so_far + next);
+                  pooling == POOL_MAX ? choose(so_far >= -INFINITY, at_least(next, so_far), so_far) : so_far + next);
         }
     for (int i = 0; pooling == POOL_MEAN && i < width; i += LANES)
         store(out + i, load(out + i) / (float)count);
