@@ -2,7 +2,7 @@
 #include "backend/cpu/kernels/functions.h"
 #include "backend/cpu/kernels/ops.h"
 
-enum { ITEM_COLUMNS = 256 };
+enum { ITEM_COLUMNS = 256, ROWS_AHEAD = 2 };
 
 static int length_of(const Node *node) {
     return node->convolve.taps->columns;
@@ -40,6 +40,10 @@ static void convolve_columns(const Call *call, const Span *span, int first, int 
     const float *taps = call->prepared;
     for (int token = 0; token < span->count; token++) {
         float *out = view_row(call->output, span->first_row + token);
+        if (token + ROWS_AHEAD < span->count) {
+            prefetch_bytes(input_at(call, span, token + ROWS_AHEAD + length - 1) + first, (end - first) * sizeof(float));
+            prefetch_bytes(beyond(out + first, ROWS_AHEAD * (intptr_t)call->output.stride), (end - first) * sizeof(float));
+        }
         const float *sums = taps + length * stride;
         for (int tap = 0; tap < length; tap++, sums = out) {
             const float *x = input_at(call, span, token + tap), *weights = taps + tap * stride;

@@ -1,7 +1,7 @@
 // The selective scan. An item is a strip of columns of one span, with a column in each lane, so that there are no
 // horizontal sums. Its state, [state_length + 1][STRIP], stays in the first cache while the tokens pass.
 //
-// Where a strip has one rate, its state is kept divided by the decay so far, which lies in its last row. A token then
+// Where a strip has one rate, its state is kept divided by the decay so far, which lies in its first row. A token then
 // costs two multiply-adds for each element instead of three. The decay is applied once it leaves a safe range, which
 // depends on the tokens alone, and not on how they are cut into spans or tiles.
 #include "backend/cpu/kernels/functions.h"
@@ -60,8 +60,8 @@ typedef struct {
 INLINE void update(const Strip *strip, int row, Tile *tile, const int tokens, const bool scales) {
     const Call *call = strip->call;
     const int length = call->node->scan.state_length;
-    const float *b[SCAN_TOKENS], *c[SCAN_TOKENS], *from = strip->from;
-    float *to = strip->to;
+    const float *b[SCAN_TOKENS], *c[SCAN_TOKENS], *from = strip->from + STRIP;
+    float *to = strip->to + STRIP;
     Floats inputs[SCAN_TOKENS][VECTORS], sums[SCAN_TOKENS][VECTORS];
     unrolled_for (int t = 0; t < tokens; t++) {
         b[t] = input(call, SCAN_B, row + t) + strip->first_element;
@@ -74,8 +74,10 @@ INLINE void update(const Strip *strip, int row, Tile *tile, const int tokens, co
     for (int i = 0; i < length; i++, from += STRIP, to += STRIP) {
         Floats state[VECTORS];
         unrolled_for (int v = 0; v < VECTORS; v++) {
-            if (tokens == 1)
+            if (tokens == 1) {
                 prefetch(beyond(from + v * LANES, BYTES_AHEAD));
+                prefetch(beyond(to + v * LANES, BYTES_AHEAD));
+            }
             state[v] = load(from + v * LANES);
         }
         unrolled_for (int t = 0; t < tokens; t++) {
@@ -94,9 +96,8 @@ INLINE void update(const Strip *strip, int row, Tile *tile, const int tokens, co
 
 INLINE void scan_tile(const Strip *strip, int row, const int tokens) {
     const Call *call = strip->call;
-    const size_t last_row = (size_t)call->node->scan.state_length * STRIP;
     const float rate = input(call, SCAN_RATES, 0)[strip->head];
-    float decay = strip->from[last_row] == 0 ? 1 : strip->from[last_row];
+    float decay = strip->from[0] == 0 ? 1 : strip->from[0];
     bool scales = false;
     Tile tile;
     for (int t = 0; t < tokens; t++) {
@@ -114,7 +115,7 @@ INLINE void scan_tile(const Strip *strip, int row, const int tokens) {
         update(strip, row, &tile, tokens, true);
     else
         update(strip, row, &tile, tokens, false);
-    strip->to[last_row] = decay;
+    strip->to[0] = decay;
     for (int t = 0; t < tokens; t++)
         unrolled_for (int v = 0; v < VECTORS; v++)
             finish(strip, row + t, v, tile.sums[t][v] * tile.decays[t], splat(input(call, SCAN_SKIPS, 0)[strip->head]));
