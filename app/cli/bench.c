@@ -30,13 +30,10 @@ static bool time_steps(inlay_span *spans, int parallel, int count, int steps, do
     for (int step = 0; step < steps; step++) {
         for (int i = 0; i < parallel; i++)
             spans[i].count = count;
-        if (inlay_step(spans, parallel) != 0)
+        if (inlay_step_and_commit(spans, parallel) != 0)
             return false;
-        for (int i = 0; i < parallel; i++) {
-            if (inlay_session_commit(spans[i].session, count) != 0)
-                return false;
+        for (int i = 0; i < parallel; i++)
             spans[i].tokens += count;
-        }
     }
     *rate = (double)parallel * count * steps / (seconds() - start);
     return true;

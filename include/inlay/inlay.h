@@ -78,6 +78,10 @@ int32_t inlay_step(const inlay_span *spans, int32_t count);
 // Keeps the first `count` pending tokens and drops the others. Returns 0.
 int32_t inlay_session_commit(inlay_session *session, int32_t count);
 
+// A step whose tokens are all kept. It is faster on recurrent models, since it overwrites their state, but after a
+// failure a session may have gone back to a checkpoint. Returns 0.
+int32_t inlay_step_and_commit(const inlay_span *spans, int32_t count);
+
 // Goes back to the latest position, at or before `position`, from which the model can resume, and returns it.
 int32_t inlay_session_rewind(inlay_session *session, int32_t position);
 

@@ -27,9 +27,8 @@ static Value hybrid_layer(Block b, Value x) {
         x = add(b, x, scale(b, mamba2_mixer(b, rms_norm(b, "attn_norm", x)), b.residual_scale));
     else
         x = attention_sublayer(biased_if(b, "attention_bias"), x);
-    if (size_setting(b, "expert_count", 0))
-        return add(b, x, scale(b, expert_ffn(b, experts(b), rms_norm(b, "ffn_norm", x)), b.residual_scale));
-    b.ffn_width = size_setting(b, "expert_shared_feed_forward_length", b.ffn_width);
+    if (!size_setting(b, "expert_count", 0))
+        b.ffn_width = size_setting(b, "expert_shared_feed_forward_length", b.ffn_width);
     return ffn_sublayer(b, x);
 }
 

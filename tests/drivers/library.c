@@ -48,7 +48,8 @@ static void assert_rows(const float *logits, int first, int count) {
 
 static void assert_continues(inlay_session *session, int position) {
     assert_int_equal(inlay_session_length(session), position);
-    feed(session, tokens + position, 7, 7);
+    assert_int_equal(inlay_step_and_commit(&(inlay_span){session, tokens + position, found, 7, 7}, 1), 0);
+    assert_int_equal(inlay_session_length(session), position + 7);
     assert_rows(found, position, 7);
 }
 

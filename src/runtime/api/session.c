@@ -56,15 +56,15 @@ static bool check_span(const inlay_span *span, Error *error) {
            (!span->wanted || check_given(span->logits, "place for the logits", error));
 }
 
-static bool step(const inlay_span *spans, int count, Error *error) {
+static bool step(const inlay_span *spans, int count, bool commits, Error *error) {
     if (count < 1)
         return fail(error, "a step needs at least one span");
     if (!check_given(spans, "list of spans", error))
         return false;
     Buffer feeds = {0};
     for (int i = 0; i < count && check_span(&spans[i], error); i++) {
-        Feed feed = {spans[i].session->sequence, spans[i].tokens, spans[i].count, spans[i].wanted,
-                     .logits = spans[i].logits};
+        Feed feed = {spans[i].session->sequence, spans[i].tokens,   spans[i].count, spans[i].wanted,
+                     .logits = spans[i].logits,  .commits = commits};
         if (!buffer_append(&feeds, &feed, sizeof feed))
             fail_memory(error);
     }
@@ -76,7 +76,12 @@ static bool step(const inlay_span *spans, int count, Error *error) {
 
 int32_t inlay_step(const inlay_span *spans, int32_t count) {
     Error error = {0};
-    return step(spans, count, &error) ? 0 : report_status(&error);
+    return step(spans, count, false, &error) ? 0 : report_status(&error);
+}
+
+int32_t inlay_step_and_commit(const inlay_span *spans, int32_t count) {
+    Error error = {0};
+    return step(spans, count, true, &error) ? 0 : report_status(&error);
 }
 
 int32_t inlay_session_commit(inlay_session *session, int32_t count) {
