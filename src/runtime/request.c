@@ -181,10 +181,11 @@ static bool read_messages(Request *request, json_object *json, const Language *l
     bool valid = prompt.tools_ignored
                      ? fail(error, "the model's chat template has no place for \"tools\"")
                      : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt.text), options, error);
+    valid = valid && (!has_images || image_prompt_place(language->gallery, language->tokenizer, json, language->context,
+                                                        &request->prompt, &request->pictures, error));
     valid = valid && (!language->needs_checkpoints || find_branch_points(request, &prompt, language->tokenizer, error));
     chat_prompt_free(&prompt);
-    return valid && (!has_images || image_prompt_place(language->gallery, language->tokenizer, json, language->context,
-                                                       &request->prompt, &request->pictures, error));
+    return valid;
 }
 
 static bool read_raw_prompt(Request *request, json_object *prompt, const Language *language, Error *error) {
