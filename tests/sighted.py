@@ -231,7 +231,7 @@ MLLAMA = Mllama(
             "image_token_index": SPECIAL + 4,
             "text_config": TEXT | {"num_hidden_layers": 4, "cross_attention_layers": [1, 3]},
             "vision_config": TOWER
-            | {"image_size": 35, "attention_heads": 4, "num_hidden_layers": 3, "num_global_layers": 2}
+            | {"image_size": 84, "attention_heads": 4, "num_hidden_layers": 3, "num_global_layers": 2}
             | {"intermediate_layers_indices": [1, 2], "vision_output_dim": 96, "norm_eps": 0.02},
         },
         adjust=follow_meta,
@@ -239,7 +239,7 @@ MLLAMA = Mllama(
     ["<a>", "<b>", "<c>", "<|image|>"],
     "<|image|>",
     transformers.MllamaImageProcessorPil(
-        size={"height": 35, "width": 35},
+        size={"height": 84, "width": 84},
         image_mean=transformers.image_utils.OPENAI_CLIP_MEAN,
         image_std=transformers.image_utils.OPENAI_CLIP_STD,
     ),

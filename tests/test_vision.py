@@ -1,5 +1,6 @@
 """Models that take images, against transformers, and images in requests."""
 
+import base64
 import functools
 import json
 import shutil
@@ -9,12 +10,13 @@ import pytest
 import torch
 from pictures import encoded, image_part, picture
 from sighted import GEMMA3, MLLAMA, SIGHTED
+from test_chat import Terminal
 from tiny import TOLERANCE, distance, inlay_logits, logits_command
 
 each_model = pytest.mark.parametrize("name", SIGHTED)
 
 # For mllama, one tile, a row of two, a column of three, and two by two.
-IMAGES = [picture(*size, seed=i) for i, size in enumerate([(20, 31), (66, 30), (60, 170), (130, 120)])]
+IMAGES = [picture(*size, seed=i) for i, size in enumerate([(20, 31), (160, 70), (80, 240), (300, 280)])]
 GREEDY = {"temperature": 0, "max_tokens": 6, "ignore_eos": True}
 
 
@@ -47,8 +49,8 @@ def told(inlay, files):
 
 @pytest.fixture
 def ask(driver):
-    def run(model, *conversations, **options):
-        lines = "".join(json.dumps({"messages": messages} | GREEDY) + "\n" for messages in conversations)
+    def run(model, *conversations, settings=GREEDY, **options):
+        lines = "".join(json.dumps({"messages": messages} | settings) + "\n" for messages in conversations)
         return [json.loads(line) for line in driver("reply")(model, json.dumps(options), input=lines).splitlines()]
 
     return run
@@ -67,7 +69,8 @@ def user(*parts):
 def test_folder_matches_transformers(told, folder, tmp_path, name):
     found = told(name, folder(name))
     assert distance(found, story(name)[1]) < TOLERANCE
-    assert distance(told(name, folder(name), "--backend", "reference"), story(name)[1]) < TOLERANCE
+    for backend in ("reference", "cpu:portable"):
+        assert distance(told(name, folder(name), "--backend", backend), story(name)[1]) < TOLERANCE
     current = SIGHTED[name].save(tmp_path, published=False, save_original_format=False)
     assert told(name, current).tobytes() == found.tobytes()
 
@@ -108,17 +111,38 @@ def test_reply_matches_transformers(ask, inlay, folder, files, name):
 
 @each_model
 def test_a_prefix_is_reused_only_with_the_same_image(ask, folder, name):
+    # A long, drawn reply turns on small differences.
+    ask = functools.partial(ask, settings={"temperature": 1, "seed": 1, "max_tokens": 100, "ignore_eos": True})
     first = [user("Here: ", 3, "What is it?")]
     later = [*first, {"role": "assistant", "content": "A cat."}, user("And this?", 0)]
     edited = [user("Here: ", 3, "What was it?")]
-    other = [user("Here: ", image_part(encoded(picture(130, 120, seed=9))), "What is it?")]
+    other = [user("Here: ", image_part(encoded(picture(300, 280, seed=9))), "What is it?")]
     conversations = [first, later, edited, other, first]
     replies = ask(folder(name), *conversations)
-    assert replies[1]["cached_tokens"] >= replies[0]["prompt_tokens"] - len("What is it?-assistant\n")
+    # A recurrent model resumes from a checkpoint, a few tokens before the question and so inside the image.
+    after_image = replies[0]["prompt_tokens"] - len("What is it?-assistant\n")
+    assert min(replies[1]["cached_tokens"], replies[2]["cached_tokens"]) >= after_image - 3
     assert replies[3]["cached_tokens"] <= len("-user\nHere: --")
     assert replies[3]["pieces"] != replies[0]["pieces"]
     for messages, reply in zip(conversations, replies, strict=True):
         assert ask(folder(name), messages, threads=3)[0]["pieces"] == reply["pieces"]
+
+
+def test_an_image_in_the_chat(inlay, folder, files, tmp_path):
+    chat = Terminal(inlay, tmp_path, folder("gemma3"), "--max-tokens", 2, "--logit-bias", '{"70": 100}')
+    try:
+        chat.until(">>> $")
+        (tmp_path / "notes.png").write_text("no image")
+        assert "notes.png: the data is not a JPEG, PNG or WebP image" in chat.type("/image notes.png")
+        assert "goes before your next message" in chat.type(f"/image {files[0]}")
+        chat.type("What is it?")
+        chat.type("Really?")
+        (image, text), second = chat.questions()
+    finally:
+        chat.process.kill()
+        chat.process.wait()
+    assert base64.b64decode(image["image_url"]["url"].partition(",")[2]) == files[0].read_bytes()
+    assert (text["text"], second) == ("What is it?", "Really?")
 
 
 @each_model
