@@ -175,7 +175,7 @@ BAD_REQUESTS = [
     (HELLO | {"logit_bias": {"49152": 1}}, "49152"),
     (HELLO | {"logit_bias": {"the": 1}}, '"the"'),
     (HELLO | {"logit_bias": {"5": 101}}, "-100 to 100"),
-    (HELLO | {"n": 2}, '"n"'),
+    (HELLO | {"n": 129}, '"n"'),
     (HELLO | {"temprature": 0}, '"temprature"'),
     (HELLO | {"tools": [{"type": "function", "function": {"name": "f"}}]}, '"tools"'),
 ]

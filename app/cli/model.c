@@ -16,17 +16,24 @@ const Option model_options[] = {
 
 inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
     char *path = locate_model(arguments->words[0]);
-    if (!path)
+    const char *draft_name = option_text(arguments, "draft");
+    char *draft = path && draft_name ? locate_model(draft_name) : NULL;
+    if (!path || (draft_name && !draft)) {
+        free(path);
         return NULL;
+    }
     json_object *options = needed(json_object_new_object());
     for (const Option *option = model_options; option->name; option++)
         if (option_given(arguments, option->name))
             put(options, option->name, json_object_get(member(arguments->values, option->name)));
+    if (draft)
+        put(options, "draft", json_object_new_string(draft));
     put(options, "text_only", json_object_new_boolean(purpose == FOR_TEXT));
     inlay_model *model = inlay_model_open(path, to_json(options));
     if (!model)
         refuse_as_library();
     json_object_put(options);
+    free(draft);
     free(path);
     return model;
 }

@@ -109,6 +109,7 @@ static const Option options[] = {
     {"system", OPTION_TEXT, "TEXT", "the system prompt", 's'},
     {"image", OPTION_TEXTS, "FILE", "a JPEG, PNG or WebP image to go before the prompt; may be repeated", 0},
     {"raw", OPTION_FLAG, NULL, "continue the prompt as it is, without the chat template", 0},
+    {"draft", OPTION_TEXT, "MODEL", "a smaller model that guesses ahead; it never changes the reply", 0},
     {"stats", OPTION_FLAG, NULL, "print token counts, speeds and the seed after each reply", 'v'},
     {0},
 };

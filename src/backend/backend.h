@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/limits.h"
+#include "base/pool.h"
 #include "graph/step.h"
 
 typedef struct Backend Backend;
@@ -12,6 +13,7 @@ struct Backend {
     bool (*run)(Backend *backend, const Step *step, Error *error);
     bool (*measure)(Backend *backend, MachineLimits *limits, Error *error); // May be NULL.
     void (*close)(Backend *backend);
+    Pool *pool; // Its threads, which are free between steps. May be NULL.
 };
 
 // `name` and `threads` are as in EngineOptions. The graph must outlive the backend.

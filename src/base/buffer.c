@@ -56,6 +56,13 @@ void buffer_truncate(Buffer *buffer, size_t length) {
     }
 }
 
+void buffer_drop_front(Buffer *buffer, size_t length) {
+    if (length) {
+        memmove(buffer->data, buffer->data + length, buffer->length - length);
+        buffer_truncate(buffer, buffer->length - length);
+    }
+}
+
 void buffer_free(Buffer *buffer) {
     free(buffer->data);
     *buffer = (Buffer){0};

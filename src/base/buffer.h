@@ -18,6 +18,7 @@ void *buffer_extend(Buffer *buffer, size_t length);
 bool buffer_append(Buffer *buffer, const void *bytes, size_t length);
 bool buffer_print(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_truncate(Buffer *buffer, size_t length);
+void buffer_drop_front(Buffer *buffer, size_t length);
 void buffer_free(Buffer *buffer);
 
 static inline bool buffer_append_text(Buffer *buffer, Text text) {

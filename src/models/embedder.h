@@ -4,11 +4,11 @@
 #include "base/buffer.h"
 #include "files/json.h"
 
-typedef enum { TASK_GENERATE, TASK_EMBED, TASK_RERANK } Task;
+typedef enum { TASK_GENERATE, TASK_EMBED, TASK_RERANK } ModelTask;
 
 // The graph of an embedder or a reranker gives one row for a text: that of its last token.
 typedef struct {
-    Task task;
+    ModelTask task;
     bool normalises;       // Unless asked otherwise: an embedding to length 1, and a score by the sigmoid.
     bool is_causal;        // So each text needs a sequence.
     int truncation;        // The length that texts were cut to in training; 0 where that is the context.

@@ -217,6 +217,23 @@ static Moment resumable_moment(const Cache *cache, const History *history, int p
     return (Moment){.position = position};
 }
 
+int cache_resumable(const Cache *cache, const History *history, int position) {
+    return resumable_moment(cache, history, position).position;
+}
+
+size_t cache_growth(Cache *cache, const History *history, int count) {
+    int first = history->committed.position / PAGE_TOKENS;
+    int64_t pages = divide_up((int64_t)history->committed.position + count, PAGE_TOKENS) - first;
+    int64_t in_window = divide_up((int64_t)cache->layout.window + MAX_STEP_TOKENS, PAGE_TOKENS) + 2;
+    size_t bytes = cache->layout.state_bytes;
+    for (int rule = 0; count && rule < RETENTION_COUNT; rule++) {
+        Stock *stock = &cache->parts[rule];
+        bool owns_first = first < page_count(history) && stock_is_own(stock, pages_of(history)[first].parts[rule]);
+        bytes += smaller(pages - owns_first, rule == KEEP_WINDOW ? in_window : pages) * stock->block_bytes;
+    }
+    return bytes;
+}
+
 static void drop_after(Cache *cache, History *history, int position) {
     int kept = (int)divide_up(position, PAGE_TOKENS);
     while (last_checkpoint(history) > position)

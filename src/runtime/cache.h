@@ -48,6 +48,12 @@ void cache_release_committed(Cache *cache, History *history);
 // returns it.
 int cache_settle(Cache *cache, History *history, int position);
 
+// The position that cache_settle would return.
+int cache_resumable(const Cache *cache, const History *history, int position);
+
+// The most bytes that `count` tokens after the committed ones can add.
+size_t cache_growth(Cache *cache, const History *history, int count);
+
 // Makes the committed moment a checkpoint. Nothing may be pending.
 void cache_checkpoint(Cache *cache, History *history);
 

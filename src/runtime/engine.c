@@ -1,6 +1,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/processor.h"
 #include "graph/ops.h"
 #include "runtime/engine_state.h"
 #include "tensor/half.h"
@@ -75,6 +76,18 @@ bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error) 
     bool measured = engine->backend->measure(engine->backend, limits, error);
     pthread_mutex_unlock(&engine->lock);
     return measured;
+}
+
+void engine_share_out(Engine *engine, Task *task, const void *job, int item_count) {
+    uint64_t mode = float_mode_enter();
+    if (engine->backend->pool && item_count > 1) {
+        pthread_mutex_lock(&engine->lock);
+        pool_run(engine->backend->pool, task, job, item_count);
+        pthread_mutex_unlock(&engine->lock);
+    } else {
+        task(job, 0, item_count, 0);
+    }
+    float_mode_restore(mode);
 }
 
 size_t engine_cache_bytes(Engine *engine) {

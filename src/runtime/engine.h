@@ -27,6 +27,10 @@ int engine_thread_count(const Engine *engine);
 // Takes a second or two, on the engine's threads.
 bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error);
 
+// As pool_run, on the engine's threads and in its kernels' float mode. The task must not call the engine.
+void engine_share_out(Engine *engine, void (*task)(const void *job, int first, int end, int worker), const void *job,
+                      int item_count);
+
 // What one sequence holds of the cache, in bytes.
 typedef struct {
     size_t per_token;        // For every token.
@@ -85,3 +89,8 @@ void sequence_checkpoint(Sequence *sequence);
 
 // Drops everything after the latest position, at or before `position`, from which the cache can resume, and returns it.
 int sequence_rewind(Sequence *sequence, int position);
+int sequence_resumable(Sequence *sequence, int position); // What that would return.
+bool sequence_needs_checkpoints(const Sequence *sequence);
+
+// The most that feeding it `count` more tokens can add to engine_cache_bytes, checkpoints aside.
+size_t sequence_growth(Sequence *sequence, int count);

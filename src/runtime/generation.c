@@ -2,31 +2,28 @@
 
 #include <math.h>
 
-// A step reads every weight, which costs more than computing fewer tokens than this again.
-enum { SHORTEST_STEP = 16 };
+#include "runtime/logprobs.h"
 
 static void prime_sampler(Generation *generation) {
-    const Buffer *biases = &generation->request.biases, *suppressed = &generation->language.config->suppressed_tokens;
+    const Request *request = generation->request;
+    const Buffer *biases = &request->biases, *suppressed = &request->language.config->suppressed_tokens;
     for (size_t i = 0; i < BUFFER_COUNT(biases, TokenBias); i++)
         sampler_add_bias(generation->sampler, BUFFER_ITEMS(biases, TokenBias)[i]);
     for (size_t i = 0; i < BUFFER_COUNT(suppressed, int32_t); i++)
         sampler_add_bias(generation->sampler, (TokenBias){BUFFER_ITEMS(suppressed, int32_t)[i], -INFINITY});
-    for (int i = 0; i < generation->prompt_count; i++)
+    for (int i = 0; i < generation_length(generation); i++)
         if (generation_tokens(generation)[i] >= 0) // Not an image's.
             sampler_observe(generation->sampler, generation_tokens(generation)[i], false);
 }
 
-bool generation_open(Generation *generation, json_object *json, const Language *language, Error *error) {
-    *generation = (Generation){.language = *language};
-    Request *request = &generation->request;
-    if (!request_read(request, json, language, error))
-        return false;
-    generation->sampler = sampler_open(&request->sampling, request->seed, language->vocabulary_size, error);
-    if (!generation->sampler || !buffer_append_text(&generation->tokens, buffer_text(&request->prompt))) {
-        generation_close(generation);
+bool generation_start(Generation *generation, Error *error) {
+    const Request *request = generation->request;
+    if (generation->sampler)
+        return true;
+    int64_t seed = (int64_t)((uint64_t)request->seed + generation->index);
+    generation->sampler = sampler_open(&request->sampling, seed, request->language.vocabulary_size, error);
+    if (!generation->sampler || !buffer_append_text(&generation->tokens, buffer_text(&request->prompt)))
         return fail_memory(error);
-    }
-    generation->prompt_count = generation_length(generation);
     generation->stream.stops = BUFFER_ITEMS(&request->stops, Text);
     generation->stream.stop_count = BUFFER_COUNT(&request->stops, Text);
     prime_sampler(generation);
@@ -35,66 +32,125 @@ bool generation_open(Generation *generation, json_object *json, const Language *
 
 void generation_close(Generation *generation) {
     buffer_free(&generation->tokens);
-    buffer_free(&generation->text);
-    request_free(&generation->request);
+    buffer_free(&generation->events);
+    buffer_free(&generation->shown);
+    buffer_free(&generation->held_logprobs);
     sampler_close(generation->sampler);
+    generation->sampler = NULL;
     text_stream_free(&generation->stream);
-    *generation = (Generation){0};
 }
 
-void generation_plan_checkpoints(const Generation *generation, int cached, int lengths[BRANCH_POINTS]) {
-    for (int i = 0, previous = cached; i < BRANCH_POINTS; i++) {
-        lengths[i] = generation->request.branch_points[i];
-        if (lengths[i] >= previous)
-            previous = lengths[i] = lengths[i] - previous < SHORTEST_STEP ? previous : lengths[i];
+// Events
+
+static void emit(Generation *generation, int kind, int call, const Buffer *text) {
+    generation->events.failed |= text->failed;
+    if (text->length)
+        events_add(&generation->events, kind, generation->index, call, buffer_text(text));
+}
+
+static void hold_logprobs(Generation *generation, const float *logits, int32_t token, bool first) {
+    Buffer json = {0};
+    logprobs_describe(generation->sampler, generation->request, logits, token, first, &json);
+    int start = (int)(generation->stream.shown_length + generation->stream.held.length);
+    events_add(&generation->held_logprobs, INLAY_EVENT_LOGPROBS, 0, start, buffer_text(&json));
+    generation->events.failed |= json.failed || generation->held_logprobs.failed;
+    buffer_free(&json);
+}
+
+// Those of tokens that may lie inside a stop string wait, as their text does.
+static void release_logprobs(Generation *generation) {
+    Buffer *held = &generation->held_logprobs;
+    const TextStream *stream = &generation->stream;
+    size_t released = 0;
+    inlay_event event;
+    for (size_t offset = 0; events_next(held, &offset, &event); released = offset) {
+        if (stream->held.length && (size_t)event.call >= stream->shown_length)
+            break;
+        events_add(&generation->events, event.kind, generation->index, 0, (Text){event.text, event.length});
     }
+    buffer_drop_front(held, released);
 }
 
-static bool is_end_token(const Language *language, int32_t token) {
-    const Buffer *ends = &language->config->end_tokens;
-    for (size_t i = 0; i < BUFFER_COUNT(ends, int32_t); i++)
-        if (BUFFER_ITEMS(ends, int32_t)[i] == token)
-            return true;
-    return tokenizer_ends_generation(language->tokenizer, token);
+// All that the reply says passes through here, once stop strings have been looked for.
+static void show(Generation *generation) {
+    release_logprobs(generation);
+    emit(generation, INLAY_EVENT_CONTENT, 0, &generation->shown);
+    buffer_truncate(&generation->shown, 0);
 }
 
-// Control tokens are not part of the text, but a stop string may name one.
-static bool is_named_by_stop(const Generation *generation, int32_t token) {
-    const Tokenizer *tokenizer = generation->language.tokenizer;
-    for (size_t i = 0; tokenizer_is_control(tokenizer, token) && i < generation->stream.stop_count; i++)
-        if (text_equal(generation->stream.stops[i], tokenizer_bytes(tokenizer, token, false)))
-            return true;
-    return false;
-}
-
-static bool speak(Generation *generation, int32_t token) {
-    const Tokenizer *tokenizer = generation->language.tokenizer;
+static bool speak(Generation *generation, const float *logits, int32_t token) {
+    const Tokenizer *tokenizer = generation->request->language.tokenizer;
+    bool first = generation->request->begins_text && !generation->has_spoken;
+    if (generation->request->logprobs)
+        hold_logprobs(generation, logits, token, first);
     if (tokenizer_is_control(tokenizer, token))
         return true;
-    Text bytes = tokenizer_bytes(tokenizer, token, generation->request.begins_text && !generation->has_spoken);
     generation->has_spoken = true;
-    return text_stream_push(&generation->stream, bytes, &generation->text);
+    return text_stream_push(&generation->stream, tokenizer_bytes(tokenizer, token, first), &generation->shown);
 }
 
-static bool is_full(const Generation *generation) {
-    int length = generation_length(generation);
-    return length - generation->prompt_count >= generation->request.max_tokens ||
-           length >= generation->language.context;
+const char *finish_as_json(Finish finish) {
+    static const char *const names[] = {[FINISH_NOT_YET] = "null",
+                                        [FINISH_STOP] = "\"stop\"",
+                                        [FINISH_LENGTH] = "\"length\"",
+                                        [FINISH_TOOL_CALLS] = "\"tool_calls\"",
+                                        [FINISH_CANCELLED] = "\"cancelled\"",
+                                        [FINISH_ERROR] = "\"error\""};
+    return names[finish];
+}
+
+// `stop` is the string that ended it, or NULL. A failure has no event: the reader gets its error instead.
+static void end(Generation *generation, Finish finish, const Text *stop) {
+    generation->finish = finish;
+    if (finish == FINISH_ERROR)
+        return;
+    Buffer json = {0};
+    buffer_print(&json, "{\"finish_reason\":%s,\"stop_sequence\":%s", finish_as_json(finish), stop ? "" : "null");
+    if (stop)
+        append_json_string(&json, *stop);
+    buffer_print(&json, ",\"completion_tokens\":%d}", generation->chosen_count);
+    emit(generation, INLAY_EVENT_FINISH, 0, &json);
+    buffer_free(&json);
+}
+
+void generation_end(Generation *generation, Finish finish) {
+    if (!generation->finish)
+        end(generation, finish, NULL);
+}
+
+// Tokens
+
+// Control tokens are not part of the text, but a stop string may name one.
+static const Text *stop_that_names(const Generation *generation, int32_t token) {
+    const Tokenizer *tokenizer = generation->request->language.tokenizer;
+    for (size_t i = 0; tokenizer_is_control(tokenizer, token) && i < generation->stream.stop_count; i++)
+        if (text_equal(generation->stream.stops[i], tokenizer_bytes(tokenizer, token, false)))
+            return &generation->stream.stops[i];
+    return NULL;
+}
+
+static bool choose(Generation *generation, const float *logits, int32_t *token, Error *error) {
+    *token = sampler_choose(generation->sampler, logits);
+    return *token >= 0 || fail(error, "no token has a finite score");
 }
 
 bool generation_advance(Generation *generation, const float *logits, Error *error) {
-    int32_t token = sampler_choose(generation->sampler, logits);
-    if (token < 0)
-        return fail(error, "no token has a finite score");
+    const Request *request = generation->request;
+    int32_t token;
+    if (!choose(generation, logits, &token, error))
+        return false;
     sampler_observe(generation->sampler, token, true);
-    bool ends = (!generation->request.ignore_eos && is_end_token(&generation->language, token)) ||
-                is_named_by_stop(generation, token);
-    if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, token)))
+    const Text *stop = stop_that_names(generation, token);
+    bool ends = stop || (!request->ignore_eos && language_ends_turn(&request->language, token));
+    if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, logits, token)))
         return fail_memory(error);
-    if (!ends && !generation->stream.stopped_by && !is_full(generation))
-        return true;
-    if (!text_stream_finish(&generation->stream, &generation->text))
+    generation->chosen_count++;
+    bool is_last = ends || generation->stream.stopped_by || !generation_room(generation);
+    if (is_last && !text_stream_finish(&generation->stream, &generation->shown))
         return fail_memory(error);
-    generation->finish = ends || generation->stream.stopped_by ? FINISH_STOP : FINISH_LENGTH;
-    return true;
+    show(generation);
+    stop = generation->stream.stopped_by ? generation->stream.stopped_by : stop;
+    if (is_last)
+        end(generation, ends || stop ? FINISH_STOP : FINISH_LENGTH, stop);
+    return !generation->events.failed || fail_memory(error);
 }

@@ -1,36 +1,43 @@
-// The state of one reply: given logits, it chooses a token and emits text. It knows nothing of the engine, so whoever
-// drives it decides how its tokens are batched, cached or drafted.
+// The state of one choice of a reply: given logits, it chooses a token and emits events. It knows nothing of the
+// engine, so whoever drives it decides how its tokens are batched, cached or drafted.
 #pragma once
 
+#include "runtime/events.h"
 #include "runtime/request.h"
 #include "runtime/sampler.h"
 #include "runtime/text_stream.h"
 
-typedef enum { FINISH_NOT_YET, FINISH_STOP, FINISH_LENGTH, FINISH_CANCELLED, FINISH_ERROR } Finish;
+typedef enum { FINISH_NOT_YET, FINISH_STOP, FINISH_LENGTH, FINISH_TOOL_CALLS, FINISH_CANCELLED, FINISH_ERROR } Finish;
 
+// Zeroed but for its request, which must outlive it, and its index, it is ready to start, end or close.
 typedef struct {
-    Buffer tokens; // int32_t: the prompt's, then those chosen.
-    int prompt_count;
-    Buffer text;   // What can be shown. The driver may empty it at any time.
-    Finish finish; // The driver may set it too, to end the reply.
+    const Request *request;
+    int index; // Among the request's choices.
 
-    Language language;
-    Request request;
+    Buffer tokens; // int32_t: the prompt's, then those chosen.
+    int chosen_count;
+    Buffer events; // The driver may empty it at any time.
+    Finish finish;
+
     Sampler *sampler;
     TextStream stream;
+    Buffer shown;         // What the stream last let out.
+    Buffer held_logprobs; // Events for text that the stream holds back. Their `call` says where that text begins.
     bool has_spoken;
 } Generation;
 
-// What `language` points to must outlive the generation. After a failure there is nothing to close.
-bool generation_open(Generation *generation, json_object *request, const Language *language, Error *error);
+// Does nothing the second time.
+bool generation_start(Generation *generation, Error *error);
+// Frees its memory, and leaves its count and its finish.
 void generation_close(Generation *generation);
 
-// Adds a token, and any text that it completes. The logits are those of the last of `tokens`.
+// Adds a token, and any events that it completes. The logits are those of the last of `tokens`.
 bool generation_advance(Generation *generation, const float *logits, Error *error);
 
-// For a driver whose sequence holds `cached` of the tokens: gives the lengths, in order, at which it should take a
-// checkpoint. Those below `cached` are to be ignored.
-void generation_plan_checkpoints(const Generation *generation, int cached, int lengths[BRANCH_POINTS]);
+// Ends it from outside, unless it has ended.
+void generation_end(Generation *generation, Finish finish);
+
+const char *finish_as_json(Finish finish);
 
 static inline int generation_length(const Generation *generation) {
     return (int)BUFFER_COUNT(&generation->tokens, int32_t);
@@ -38,4 +45,9 @@ static inline int generation_length(const Generation *generation) {
 
 static inline const int32_t *generation_tokens(const Generation *generation) {
     return BUFFER_ITEMS(&generation->tokens, int32_t);
+}
+
+// How many more tokens it may choose.
+static inline int generation_room(const Generation *generation) {
+    return generation->request->max_tokens - generation->chosen_count;
 }

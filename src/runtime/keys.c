@@ -1,5 +1,7 @@
 #include "runtime/keys.h"
 
+#include <inttypes.h>
+
 bool key_among(const char *key, const char *const *keys) {
     while (*keys && strcmp(*keys, key) != 0)
         keys++;
@@ -23,14 +25,19 @@ json_object *parse_options(const char *text, const char *const *keys, Error *err
     return options;
 }
 
-bool json_get_count(const json_object *object, const char *key, int *out, Error *error) {
-    int64_t count = 0;
+bool json_get_bounded(const json_object *object, const char *key, int64_t least, int64_t most, int64_t *out,
+                      Error *error) {
     if (!json_member(object, key))
         return true;
-    if (!json_get_integer(object, key, &count, error))
+    return json_get_integer(object, key, out, error) &&
+           ((*out >= least && *out <= most) ||
+            fail(error, "\"%s\" must be from %" PRId64 " to %" PRId64, key, least, most));
+}
+
+bool json_get_count(const json_object *object, const char *key, int *out, Error *error) {
+    int64_t count = *out;
+    if (!json_get_bounded(object, key, 1, INT32_MAX, &count, error))
         return false;
-    if (count < 1 || count > INT32_MAX)
-        return fail(error, "\"%s\" must be from 1 to %d", key, INT32_MAX);
     *out = (int)count;
     return true;
 }

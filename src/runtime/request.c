@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/sizes.h"
 #include "runtime/image_prompt.h"
 #include "runtime/keys.h"
 
@@ -16,12 +17,20 @@ enum {
 static const char *const chat_keys[] = {
     "messages", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", NULL};
 static const char *const reply_keys[] = {
-    "prompt", "max_tokens", "max_completion_tokens", "stop", "seed", "logit_bias", "ignore_eos", NULL};
+    "prompt", "max_tokens", "max_completion_tokens", "stop",      "seed", "logit_bias", "ignore_eos",
+    "n",      "logprobs",   "top_logprobs",          "speculate", NULL};
 // These cannot change a result.
 static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
 // A reply would have to honour these, but a prompt is the same without them.
-static const char *const unrendered_keys[] = {
-    "n", "logprobs", "top_logprobs", "response_format", "tool_choice", "parallel_tool_calls", NULL};
+static const char *const unrendered_keys[] = {"response_format", "tool_choice", "parallel_tool_calls", NULL};
+
+bool language_ends_turn(const Language *language, int32_t token) {
+    const Buffer *ends = &language->config->end_tokens;
+    for (size_t i = 0; i < BUFFER_COUNT(ends, int32_t); i++)
+        if (BUFFER_ITEMS(ends, int32_t)[i] == token)
+            return true;
+    return tokenizer_ends_generation(language->tokenizer, token);
+}
 
 static bool check_keys(json_object *json, bool only_rendering, Error *error) {
     json_object_object_foreach(json, key, value) {
@@ -95,12 +104,25 @@ static bool read_seed(Request *request, json_object *json, Error *error) {
     return true;
 }
 
+static bool read_outputs(Request *request, json_object *json, Error *error) {
+    int64_t choices = 1, top = 0;
+    if (!json_get_bounded(json, "n", 1, MAX_CHOICES, &choices, error) ||
+        !json_get_boolean(json, "logprobs", &request->logprobs, error) ||
+        !json_get_bounded(json, "top_logprobs", 0, MAX_TOP_LOGPROBS, &top, error))
+        return false;
+    request->choice_count = (int)choices;
+    request->top_logprobs = (int)top;
+    return !top || request->logprobs || fail(error, "\"top_logprobs\" needs \"logprobs\": true");
+}
+
 static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
     request->max_tokens = INT32_MAX;
+    request->speculates = true;
     return check_keys(json, false, error) && sampling_update(&request->sampling, json, error) &&
            json_get_count(json, "max_tokens", &request->max_tokens, error) &&
            json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
            json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
+           json_get_boolean(json, "speculate", &request->speculates, error) && read_outputs(request, json, error) &&
            read_stops(request, json, error) && read_biases(request, json, vocabulary_size, error);
 }
 
@@ -222,9 +244,6 @@ static bool check_prompt(const Buffer *prompt, const Language *language, Error *
     size_t count = BUFFER_COUNT(prompt, int32_t);
     if (count == 0)
         return fail(error, "the prompt is empty");
-    if (count >= (size_t)language->context)
-        return fail(error, "the prompt has %zu tokens, but the context holds %d, the reply included", count,
-                    language->context);
     for (size_t i = 0; i < count; i++)
         if (BUFFER_ITEMS(prompt, int32_t)[i] >= 0 &&
             !check_token(BUFFER_ITEMS(prompt, int32_t)[i], language->vocabulary_size, error))
@@ -233,12 +252,11 @@ static bool check_prompt(const Buffer *prompt, const Language *language, Error *
 }
 
 bool request_read(Request *request, json_object *json, const Language *language, Error *error) {
-    *request = (Request){.sampling = language->config->sampling};
-    if (read_settings(request, json, language->vocabulary_size, error) && read_prompt(request, json, language, error) &&
-        check_prompt(&request->prompt, language, error))
-        return true;
-    request_free(request);
-    return false;
+    *request = (Request){*language, .sampling = language->config->sampling};
+    bool read = read_settings(request, json, language->vocabulary_size, error) &&
+                read_prompt(request, json, language, error) && check_prompt(&request->prompt, language, error);
+    request->max_tokens = (int)smaller(request->max_tokens, language->context - request_length(request));
+    return read;
 }
 
 void request_free(Request *request) {

@@ -5,7 +5,7 @@
 #include "text/chat_template.h"
 #include "text/tokenizer/tokenizer.h"
 
-enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024, BRANCH_POINTS = 2 };
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024, MAX_CHOICES = 128, MAX_TOP_LOGPROBS = 20, BRANCH_POINTS = 2 };
 
 // What a model's requests are read against.
 typedef struct {
@@ -17,14 +17,18 @@ typedef struct {
     struct Gallery *gallery;
 } Language;
 
+bool language_ends_turn(const Language *language, int32_t token);
+
 typedef struct {
+    Language language;
     Sampling sampling;
     int64_t seed;
-    Buffer biases; // TokenBias
-    Buffer stops;  // Text, in `arena`
-    int max_tokens;
-    bool ignore_eos;
-    Buffer prompt;    // int32_t; at least one, and fewer than the context.
+    Buffer biases;  // TokenBias
+    Buffer stops;   // Text, in `arena`
+    int max_tokens; // No more than the context leaves.
+    int choice_count, top_logprobs;
+    bool ignore_eos, logprobs, speculates;
+    Buffer prompt;    // int32_t; at least one. The caller refuses one that fills the context.
     Buffer pictures;  // Picture*: the images that its negative tokens stand for.
     bool begins_text; // The reply is a text of its own, not the rest of one.
     // Where the next prompt is likely to leave this one, in tokens: just before the last message's text, for an edit,
@@ -33,9 +37,13 @@ typedef struct {
     Arena arena;
 } Request;
 
-// Keeps nothing of `json`. After a failure there is nothing to free.
+// Keeps nothing of `json`, but what `language` points to must outlive it. Free it even after a failure.
 bool request_read(Request *request, json_object *json, const Language *language, Error *error);
 void request_free(Request *request);
+
+static inline int request_length(const Request *request) {
+    return (int)BUFFER_COUNT(&request->prompt, int32_t);
+}
 
 // What can be checked without a model or a prompt: keys, types and ranges.
 bool request_check(json_object *json, Error *error);

@@ -27,6 +27,9 @@ struct Sampler {
     int adjustment_count;
     int *adjustment_of; // By token, counted from 1.
 
+    uint64_t *mask; // By block.
+    bool is_restricted;
+
     float *values;     // By token: scores, and then weights relative to the likeliest.
     float *peaks;      // By block: the highest score.
     float *masses;     // By block: the sum of its weights. Where it is 0, its `values` mean nothing.
@@ -44,13 +47,14 @@ Sampler *sampler_open(const Sampling *sampling, int64_t seed, int vocabulary_siz
                     .block_count = block_count,
                     .adjustments = ARENA_NEW(&arena, Adjustment, vocabulary_size),
                     .adjustment_of = ARENA_NEW(&arena, int, vocabulary_size),
+                    .mask = ARENA_NEW(&arena, uint64_t, block_count),
                     .values = ARENA_NEW(&arena, float, (size_t)block_count *BLOCK),
                     .peaks = ARENA_NEW(&arena, float, block_count),
                     .masses = ARENA_NEW(&arena, float, block_count),
                     .candidates = ARENA_NEW(&arena, float, (size_t)block_count *BLOCK + 1)};
     Sampler *sampler = ARENA_NEW(&arena, Sampler, 1);
-    if (!sampler || !made.adjustments || !made.adjustment_of || !made.values || !made.peaks || !made.masses ||
-        !made.candidates) {
+    if (!sampler || !made.adjustments || !made.adjustment_of || !made.mask || !made.values || !made.peaks ||
+        !made.masses || !made.candidates) {
         arena_free(&arena);
         fail_memory(error);
         return NULL;
@@ -85,6 +89,15 @@ void sampler_observe(Sampler *sampler, int32_t token, bool generated) {
     Adjustment *adjustment = adjustment_for(sampler, token);
     adjustment->last_seen = ++sampler->position;
     adjustment->times_generated += generated;
+}
+
+void sampler_restrict(Sampler *sampler, const uint64_t *mask) {
+    memcpy(sampler->mask, mask, sampler->block_count * sizeof *mask);
+    sampler->is_restricted = true;
+}
+
+void sampler_permit(Sampler *sampler, int32_t token) {
+    sampler->mask[token / BLOCK] |= (uint64_t)1 << token % BLOCK;
 }
 
 static float adjusted(const Sampler *sampler, const Adjustment *adjustment, float logit) {
@@ -129,6 +142,14 @@ static float block_mass(const float *weights) {
 static void block_replace_below(float *values, float least, float replacement) {
     for (int i = 0; i < BLOCK; i++)
         values[i] = values[i] < least ? replacement : values[i];
+}
+
+// Most words of a mask are nearly full or empty.
+static void block_keep(float *scores, uint64_t mask) {
+    for (int i = 0; !mask && i < BLOCK; i++)
+        scores[i] = -INFINITY;
+    for (uint64_t others = mask ? ~mask : 0; others; others &= others - 1)
+        scores[__builtin_ctzll(others)] = -INFINITY;
 }
 
 // Turns scores into e^((score − peak) / temperature), to a few parts in a million. Unlike expf, this is vectorised and
@@ -239,15 +260,14 @@ static float top_p_cutoff(Sampler *sampler) {
 
 // The steps
 
-// Returns the first block that holds the highest score.
-static int score(Sampler *sampler, const float *logits) {
+static void load(Sampler *sampler, const float *logits) {
     memcpy(sampler->values, logits, sampler->vocabulary_size * sizeof(float));
     for (int token = sampler->vocabulary_size; token < sampler->block_count * BLOCK; token++)
         sampler->values[token] = -INFINITY;
-    for (int i = 0; i < sampler->adjustment_count; i++) {
-        const Adjustment *adjustment = &sampler->adjustments[i];
-        sampler->values[adjustment->token] = adjusted(sampler, adjustment, logits[adjustment->token]);
-    }
+}
+
+// Returns the first block that holds the highest score.
+static int find_peaks(Sampler *sampler) {
     int best = 0;
     for (int block = 0; block < sampler->block_count; block++) {
         sampler->peaks[block] = block_peak(block_values(sampler, block));
@@ -255,6 +275,18 @@ static int score(Sampler *sampler, const float *logits) {
             best = block;
     }
     return best;
+}
+
+static int score(Sampler *sampler, const float *logits) {
+    load(sampler, logits);
+    for (int i = 0; i < sampler->adjustment_count; i++) {
+        const Adjustment *adjustment = &sampler->adjustments[i];
+        sampler->values[adjustment->token] = adjusted(sampler, adjustment, logits[adjustment->token]);
+    }
+    for (int block = 0; sampler->is_restricted && block < sampler->block_count; block++)
+        block_keep(block_values(sampler, block), sampler->mask[block]);
+    sampler->is_restricted = false;
+    return find_peaks(sampler);
 }
 
 static void keep_first_peak(Sampler *sampler, int block) {
@@ -269,13 +301,13 @@ static void keep_first_peak(Sampler *sampler, int block) {
     sampler->total = sampler->masses[block] = 1;
 }
 
-static void weigh(Sampler *sampler, float least_score, float peak) {
+static void weigh(Sampler *sampler, float least_score, float peak, float temperature) {
     sampler->total = 0;
     for (int block = 0; block < sampler->block_count; block++) {
         float *values = block_values(sampler, block), mass = 0;
         if (sampler->peaks[block] >= least_score) {
             block_replace_below(values, least_score, -INFINITY);
-            block_weigh(values, peak, (float)sampler->sampling.temperature);
+            block_weigh(values, peak, temperature);
             mass = block_mass(values);
         }
         sampler->total += sampler->masses[block] = mass;
@@ -316,7 +348,7 @@ int32_t sampler_choose(Sampler *sampler, const float *logits) {
     if ((float)sampler->sampling.temperature == 0) {
         keep_first_peak(sampler, best);
     } else {
-        weigh(sampler, top_k_cutoff(sampler), sampler->peaks[best]);
+        weigh(sampler, top_k_cutoff(sampler), sampler->peaks[best], (float)sampler->sampling.temperature);
         float least_weight = higher(top_p_cutoff(sampler), (float)sampler->sampling.min_p);
         if (least_weight > 0)
             drop_lighter(sampler, least_weight);
@@ -324,6 +356,29 @@ int32_t sampler_choose(Sampler *sampler, const float *logits) {
     double point = (double)(mix(mix(sampler->seed) + sampler->position) >> 11) * 0x1p-53 * sampler->total;
     int block = locate(sampler->masses, sampler->block_count, &point);
     return block * BLOCK + locate(block_values(sampler, block), BLOCK, &point);
+}
+
+// Ties go to the lower id.
+static void insert_ranked(const float *logits, int32_t token, int32_t *top, int *found, int count) {
+    int place = *found < count ? (*found)++ : count;
+    for (; place > 0 && logits[top[place - 1]] < logits[token]; place--)
+        if (place < count)
+            top[place] = top[place - 1];
+    if (place < count)
+        top[place] = token;
+}
+
+double sampler_rank(Sampler *sampler, const float *logits, int32_t *top, int count) {
+    load(sampler, logits);
+    float peak = sampler->peaks[find_peaks(sampler)];
+    for (int block = 0, found = 0; count && block < sampler->block_count; block++) {
+        if (found == count && sampler->peaks[block] <= logits[top[count - 1]])
+            continue;
+        for (int token = block * BLOCK; token < (block + 1) * BLOCK && token < sampler->vocabulary_size; token++)
+            insert_ranked(logits, token, top, &found, count);
+    }
+    weigh(sampler, -INFINITY, peak, 1);
+    return peak + log(sampler->total);
 }
 
 double sampler_probability(const Sampler *sampler, int32_t token) {

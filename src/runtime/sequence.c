@@ -101,3 +101,21 @@ int sequence_rewind(Sequence *sequence, int position) {
     pthread_mutex_unlock(&sequence->engine->lock);
     return sequence->length;
 }
+
+int sequence_resumable(Sequence *sequence, int position) {
+    pthread_mutex_lock(&sequence->engine->lock);
+    position = cache_resumable(&sequence->engine->cache, &sequence->history, (int)smaller(position, sequence->length));
+    pthread_mutex_unlock(&sequence->engine->lock);
+    return position;
+}
+
+size_t sequence_growth(Sequence *sequence, int count) {
+    pthread_mutex_lock(&sequence->engine->lock);
+    size_t bytes = cache_growth(&sequence->engine->cache, &sequence->history, count);
+    pthread_mutex_unlock(&sequence->engine->lock);
+    return bytes;
+}
+
+bool sequence_needs_checkpoints(const Sequence *sequence) {
+    return engine_needs_checkpoints(sequence->engine);
+}

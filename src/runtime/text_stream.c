@@ -59,8 +59,8 @@ static bool release(TextStream *stream, bool more_may_come, Buffer *out) {
     size_t length = stream->stopped_by ? 0 : safe_length(stream, more_may_come);
     if (length) {
         buffer_append(out, held->data, length);
-        memmove(held->data, held->data + length, held->length - length);
-        buffer_truncate(held, held->length - length);
+        buffer_drop_front(held, length);
+        stream->shown_length += length;
     }
     return !held->failed && !out->failed;
 }
@@ -79,4 +79,11 @@ bool text_stream_finish(TextStream *stream, Buffer *out) {
 
 void text_stream_free(TextStream *stream) {
     buffer_free(&stream->held);
+}
+
+bool text_mend(Text bytes, Buffer *out) {
+    TextStream stream = {0};
+    bool mended = text_stream_push(&stream, bytes, out) && text_stream_finish(&stream, out);
+    text_stream_free(&stream);
+    return mended;
 }

@@ -9,6 +9,7 @@ typedef struct {
     size_t stop_count;
     const Text *stopped_by; // Once this is set, nothing more comes out.
     Buffer held;            // Text that may be the start of a stop string.
+    size_t shown_length;    // Of all that has come out.
     char character[4];      // An unfinished one.
     int character_length;
 } TextStream;
@@ -19,3 +20,6 @@ bool text_stream_push(TextStream *stream, Text bytes, Buffer *out);
 bool text_stream_finish(TextStream *stream, Buffer *out);
 
 void text_stream_free(TextStream *stream);
+
+// Appends the bytes as valid UTF-8.
+bool text_mend(Text bytes, Buffer *out);

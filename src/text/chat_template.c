@@ -20,6 +20,7 @@ static const struct {
 typedef struct {
     Jinja *jinja;
     TemplateHabits habits;
+    Buffer source;
 } Variant;
 
 struct ChatTemplate {
@@ -50,7 +51,7 @@ static bool compile(ChatTemplate *chat, VariantIndex index, Text source, Error *
     if (!refuse_impostor(source, error) || !(variant->jinja = jinja_compile(source, error)))
         return false;
     variant->habits = template_habits(variant->jinja, source, chat->tokens);
-    return true;
+    return buffer_append_text(&variant->source, source) || fail_memory(error);
 }
 
 static bool read_metadata(ChatTemplate *chat, const Source *source, Error *error) {
@@ -146,10 +147,17 @@ bool chat_template_open(ChatTemplate **chat, const Source *source, const Tokeniz
 void chat_template_close(ChatTemplate *chat) {
     if (!chat)
         return;
-    for (VariantIndex index = 0; index < VARIANT_COUNT; index++)
+    for (VariantIndex index = 0; index < VARIANT_COUNT; index++) {
         jinja_free(chat->variants[index].jinja);
+        buffer_free(&chat->variants[index].source);
+    }
     json_object_put(chat->tokens);
     free(chat);
+}
+
+Text chat_template_source(const ChatTemplate *chat) {
+    return buffer_text(
+        &chat->variants[chat->variants[VARIANT_DEFAULT].jinja ? VARIANT_DEFAULT : VARIANT_TOOL_USE].source);
 }
 
 static void truncate_prompt(ChatPrompt *prompt, size_t length) {

@@ -233,7 +233,8 @@ Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *erro
         return NULL;
     }
     threads = threads ? threads : (int)smaller(usable_cores(), MAX_THREADS);
-    *cpu = (Cpu){{set->name, threads, run, measure, close_cpu}, set, .pool = pool_open(threads, error)};
+    *cpu = (Cpu){{set->name, threads, run, measure, .close = close_cpu}, set, .pool = pool_open(threads, error)};
+    cpu->backend.pool = cpu->pool;
     uint64_t mode = float_mode_enter(); // Passes compute too, when they fold constants.
     bool prepared = cpu->pool && prepare(cpu, graph, error);
     float_mode_restore(mode);

@@ -100,7 +100,7 @@ static bool fill(inlay_batch *batch, Text query, const inlay_input *inputs, int 
     return (batch->rows || fail_memory(error)) && model_load(model, PART_ENGINE, error);
 }
 
-static inlay_batch *open_batch(inlay_model *model, Task task, Text query, const inlay_input *inputs, int count,
+static inlay_batch *open_batch(inlay_model *model, ModelTask task, Text query, const inlay_input *inputs, int count,
                                const char *options_text) {
     static const char *const keys[] = {"dimensions", "truncate", "normalize", "prompt", "prompt_name", NULL};
     Error error = {0};
@@ -178,7 +178,7 @@ static bool run_feeds(inlay_batch *batch, int count) {
     return done;
 }
 
-static void normalise(Task task, float *row, int dimensions) {
+static void normalise(ModelTask task, float *row, int dimensions) {
     if (task == TASK_RERANK) {
         *row = (float)(1 / (1 + exp(-(double)*row)));
         return;

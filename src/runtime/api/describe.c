@@ -77,7 +77,7 @@ static void describe_work(const Graph *graph, Buffer *out) {
 
 static void describe_task(const inlay_model *model, Buffer *out) {
     static const char *const names[] = {[TASK_GENERATE] = "generate", [TASK_EMBED] = "embed", [TASK_RERANK] = "rerank"};
-    Task task = model->recorded.embedder.task;
+    ModelTask task = model->recorded.embedder.task;
     buffer_print(out, ",\"task\":\"%s\"", names[task]);
     if (task == TASK_GENERATE) {
         buffer_print(out, ",\"sampling\":");

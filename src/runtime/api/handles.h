@@ -5,11 +5,18 @@
 #include <pthread.h>
 
 #include "models/model.h"
-#include "runtime/engine.h"
-#include "runtime/request.h"
+#include "runtime/scheduler.h"
 
 // The parts of a model that are read when first needed.
-enum { PART_GRAPH = 1, PART_TOKENIZER = 2, PART_TEMPLATE = 4, PART_CONFIG = 8, PART_ENGINE = 16, ALL_PARTS = 31 };
+enum {
+    PART_GRAPH = 1,
+    PART_TOKENIZER = 2,
+    PART_TEMPLATE = 4,
+    PART_CONFIG = 8,
+    PART_ENGINE = 16,
+    PART_DRAFT = 32,
+    ALL_PARTS = 63
+};
 
 struct inlay_model {
     atomic_int references;
@@ -25,21 +32,42 @@ struct inlay_model {
     ChatTemplate *chat;
     GenerationConfig config;
     Engine *engine;
+    inlay_model *draft; // May be NULL. It is opened with the model, and checked and loaded as a part.
 };
 
 struct inlay_session {
     int references;
     inlay_model *model;
     Sequence *sequence;
-    bool replying;
     Buffer pictures; // Picture*, from inlay_session_add_image.
+    Batch *batch;    // Made for its first reply.
+    Reply *reply;    // The one that is using it, or NULL.
+};
+
+struct inlay_scheduler {
+    atomic_int references;
+    inlay_model *model;
+    Scheduler *scheduler;
+    CacheSizes sizes;
+};
+
+struct inlay_reply {
+    Reply *reply;
+    // It holds a reference to one of these.
+    inlay_session *session;
+    inlay_scheduler *scheduler;
 };
 
 // Loads these parts, and those that they need. A NULL model fails.
 bool model_load(inlay_model *model, int parts, Error *error);
 
 // Loads the graph, and fails if the model is for something else.
-bool model_check_task(inlay_model *model, Task task, Error *error);
+bool model_check_task(inlay_model *model, ModelTask task, Error *error);
+
+Batch *model_open_batch(inlay_model *model, int max_active, int max_prefixes, Error *error);
+
+// A reply that nothing computes yet. It sets the refusal's sizes, and its kind if they are the cause of a failure.
+inlay_reply *reply_handle_open(inlay_model *model, const char *request, inlay_refusal *refusal, Error *error);
 
 // Fails if the session is NULL or a reply is using it.
 bool session_check_idle(const inlay_session *session, Error *error);

@@ -1,6 +1,7 @@
 // Opening a model, and loading each part when it is first needed.
 #include <stdlib.h>
 
+#include "base/sizes.h"
 #include "runtime/api/handles.h"
 #include "runtime/gallery.h"
 #include "runtime/keys.h"
@@ -17,6 +18,18 @@ static bool load_graph(inlay_model *model, Error *error) {
     return model->gallery != NULL;
 }
 
+// Its guesses could do no harm, but with other tokens they would all be wrong.
+static bool load_draft(const inlay_model *model, Error *error) {
+    if (!model_check_task(model->draft, TASK_GENERATE, error) || !model_load(model->draft, PART_TOKENIZER, error))
+        return false;
+    const Tokenizer *own = model->tokenizer, *other = model->draft->tokenizer;
+    for (int32_t id = 0; id < smaller(tokenizer_size(own), tokenizer_size(other)); id++)
+        if (!tokenizer_is_control(own, id) &&
+            !text_equal(tokenizer_bytes(own, id, false), tokenizer_bytes(other, id, false)))
+            return fail(error, "its tokenizer differs from the model's, first at token %d", id);
+    return model_load(model->draft, PART_ENGINE, error);
+}
+
 static bool load_part(inlay_model *model, int part, Error *error) {
     switch (part) {
     case PART_GRAPH:
@@ -29,6 +42,8 @@ static bool load_part(inlay_model *model, int part, Error *error) {
         if (model->recorded.embedder.task != TASK_GENERATE)
             return true;
         return generation_config_read(&model->config, model->source, model->recorded.vocabulary_size, error);
+    case PART_DRAFT:
+        return !model->draft || load_draft(model, error) || fail_in(error, "the draft model");
     default:
         return (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
     }
@@ -37,6 +52,7 @@ static bool load_part(inlay_model *model, int part, Error *error) {
 bool model_load(inlay_model *model, int parts, Error *error) {
     if (!check_given(model, "model", error))
         return false;
+    parts |= parts & PART_DRAFT && model->draft ? PART_TOKENIZER : 0;
     parts |= (parts & PART_TEMPLATE ? PART_TOKENIZER : 0) | (parts & (PART_CONFIG | PART_ENGINE) ? PART_GRAPH : 0);
     if ((model->loaded & parts) == parts)
         return true;
@@ -48,7 +64,7 @@ bool model_load(inlay_model *model, int parts, Error *error) {
     return !failed(error);
 }
 
-bool model_check_task(inlay_model *model, Task task, Error *error) {
+bool model_check_task(inlay_model *model, ModelTask task, Error *error) {
     static const char *const kinds[] = {[TASK_GENERATE] = "a text generator, with no pooling or classifier",
                                         [TASK_EMBED] = "an embedder",
                                         [TASK_RERANK] = "a reranker"};
@@ -56,12 +72,24 @@ bool model_check_task(inlay_model *model, Task task, Error *error) {
         [TASK_GENERATE] = "chat or give logits", [TASK_EMBED] = "embed texts", [TASK_RERANK] = "rerank documents"};
     if (!model_load(model, PART_GRAPH, error))
         return false;
-    Task own = model->recorded.embedder.task;
+    ModelTask own = model->recorded.embedder.task;
     return own == task || fail(error, "the model is %s: it can %s, but not %s", kinds[own], uses[own], uses[task]);
 }
 
+static bool open_draft(inlay_model *model, Error *error) {
+    Text path = {0};
+    if (!json_get_text(model->options, "draft", &path, error) || !path.data)
+        return !failed(error);
+    if (!(model->draft = inlay_model_open(path.data, NULL)))
+        return fail(error, "the draft model: %s", inlay_last_error());
+    model->draft->engine_options.backend = model->engine_options.backend;
+    model->draft->engine_options.threads = model->engine_options.threads;
+    return true;
+}
+
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads", "backend", "context", "preload", "text_only", "mmproj", NULL};
+    static const char *const keys[] = {"threads",   "backend", "context", "preload",
+                                       "text_only", "mmproj",  "draft",   NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
     if (!check_given(path, "path", error) || !(model->options = parse_options(options, keys, error)) ||
@@ -75,10 +103,11 @@ static bool open_model(inlay_model *model, const char *path, const char *options
     model->engine_options.backend = backend.data;
     model->source = source_open(path, error);
     int parts = text_only ? (preload ? PART_TEMPLATE : 0) : (preload ? ALL_PARTS : PART_GRAPH);
-    return model->source && model_load(model, parts, error);
+    return model->source && open_draft(model, error) && model_load(model, parts, error);
 }
 
 static void free_model(inlay_model *model) {
+    inlay_model_close(model->draft);
     if (model->engine)
         engine_close(model->engine);
     gallery_close(model->gallery);

@@ -1,71 +1,41 @@
-// Drives the engine for one generation, on the caller's thread.
-#include <inttypes.h>
+// Replies through the public interface. A scheduler's thread computes its replies; a session's is computed by its
+// reader.
 #include <stdlib.h>
-#include <time.h>
 
-#include "base/sizes.h"
+#include "base/processor.h"
 #include "runtime/api/handles.h"
-#include "runtime/generation.h"
 
-// A prompt is committed this many tokens at a time, so that a cancelled one keeps what was finished.
-enum { PROMPT_CHUNK = 512 };
+// A session's choices run this many at a time.
+enum { SESSION_CHOICES = 16 };
 
-struct inlay_reply {
-    inlay_session *session;
-    Generation generation;
-    atomic_bool cancelled;
-    Error error;
-    int cached_count;
-    int checkpoints[BRANCH_POINTS];
-    int64_t prompt_nanoseconds, generate_nanoseconds;
-    float logits[];
-};
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-// Returns how many of the prompt's tokens the sequence still holds. The last is always computed, for its logits.
-static int keep_common_prefix(Sequence *sequence, const Generation *generation) {
-    const int32_t *seen = sequence_tokens(sequence), *prompt = generation_tokens(generation);
-    int most = (int)smaller(sequence_length(sequence), generation->prompt_count - 1), common = 0;
-    while (common < most && seen[common] == prompt[common])
-        common++;
-    return sequence_rewind(sequence, common);
-}
-
-static inlay_reply *open_reply(inlay_session *session, json_object *request, Error *error) {
-    inlay_model *model = session->model;
+static bool read_language(inlay_model *model, json_object *request, Language *language, Error *error) {
     // A broken template must not stand in the way of a raw prompt.
     bool chats = json_member(request, "messages") != NULL;
-    if (!model_load(model, PART_TOKENIZER | PART_CONFIG | (chats ? PART_TEMPLATE : 0), error))
-        return NULL;
-    Language language = {model->tokenizer,        chats ? model->chat : NULL,
-                         &model->config,          model->recorded.vocabulary_size,
-                         model->recorded.context, engine_needs_checkpoints(model->engine),
-                         model->gallery};
-    inlay_reply *reply = calloc(1, sizeof *reply + language.vocabulary_size * sizeof(float));
-    if (!reply || !generation_open(&reply->generation, request, &language, error)) {
-        free(reply);
-        fail_memory(error);
-        return NULL;
-    }
-    reply->session = session;
-    reply->cached_count = keep_common_prefix(session->sequence, &reply->generation);
-    generation_plan_checkpoints(&reply->generation, reply->cached_count, reply->checkpoints);
-    session->references++;
-    session->replying = true;
-    return reply;
+    if (!model_check_task(model, TASK_GENERATE, error) ||
+        !model_load(model, PART_TOKENIZER | PART_CONFIG | (chats ? PART_TEMPLATE : 0), error))
+        return false;
+    *language =
+        (Language){model->tokenizer,        chats ? model->chat : NULL,
+                   &model->config,          model->recorded.vocabulary_size,
+                   model->recorded.context, model->loaded & PART_ENGINE && engine_needs_checkpoints(model->engine),
+                   model->gallery};
+    return true;
 }
 
-inlay_reply *inlay_reply_open(inlay_session *session, const char *request) {
-    Error error = {0};
-    json_object *json = session_check_idle(session, &error) ? parse_request(request, &error) : NULL;
-    inlay_reply *reply = json ? open_reply(session, json, &error) : NULL;
+static bool read_request(inlay_model *model, const char *text, Request *request, Error *error) {
+    json_object *json = parse_request(text, error);
+    Language language;
+    bool read = json && read_language(model, json, &language, error) && request_read(request, json, &language, error);
     json_object_put(json);
-    return reply ? reply : report_null(&error);
+    return read;
+}
+
+int32_t inlay_request_count(inlay_model *model, const char *request) {
+    Error error = {0};
+    Request read = {0};
+    int count = read_request(model, request, &read, &error) ? request_length(&read) : report_status(&error);
+    request_free(&read);
+    return count;
 }
 
 int32_t inlay_request_check(const char *request) {
@@ -76,90 +46,159 @@ int32_t inlay_request_check(const char *request) {
     return valid ? 0 : report_status(&error);
 }
 
+inlay_reply *reply_handle_open(inlay_model *model, const char *text, inlay_refusal *refusal, Error *error) {
+    Request request = {0};
+    read_request(model, text, &request, error); // Which gives up by itself once images have filled the context.
+    refusal->prompt_tokens = request_length(&request);
+    refusal->context = request.language.context;
+    if (refusal->context && refusal->prompt_tokens >= refusal->context) {
+        refusal->kind = INLAY_CONTEXT_EXCEEDED;
+        error_set(error, "the prompt has %d tokens, but the context holds %d, the reply included",
+                  refusal->prompt_tokens, refusal->context);
+    }
+    if (failed(error)) {
+        request_free(&request);
+        return NULL;
+    }
+    Reply *reply = reply_open(&request, error);
+    inlay_reply *handle = reply ? malloc(sizeof *handle) : NULL;
+    if (handle) {
+        *handle = (inlay_reply){.reply = reply};
+        return handle;
+    }
+    reply_release(reply);
+    fail_memory(error);
+    return NULL;
+}
+
+Batch *model_open_batch(inlay_model *model, int max_active, int max_prefixes, Error *error) {
+    if (!model_check_task(model, TASK_GENERATE, error) || !model_load(model, PART_ENGINE | PART_DRAFT, error))
+        return NULL;
+    BatchOptions options = {model->engine, .sizes = cache_sizes(&model->recorded.graph, model->recorded.context),
+                            .max_active = max_active, .max_prefixes = max_prefixes};
+    if (model->draft) {
+        options.draft_engine = model->draft->engine;
+        options.draft_vocabulary_size = model->draft->recorded.vocabulary_size;
+    }
+    return batch_open(&options, error);
+}
+
+// Sessions
+
+// The batch works on a fork. The session gives up at once what the prompt does not share, and takes the result at the
+// end.
+static bool lend_sequence(inlay_session *session, const Request *request, Error *error) {
+    if (!session->batch && !(session->batch = model_open_batch(session->model, SESSION_CHOICES, 1, error)))
+        return false;
+    Match match = {BUFFER_ITEMS(&request->prompt, int32_t), .count = request_length(request) - 1};
+    match_consider(&match, session->sequence);
+    sequence_rewind(session->sequence, match.position);
+    Sequence *fork = sequence_fork(session->sequence, error);
+    prefixes_keep(&session->batch->prefixes, fork);
+    return fork != NULL;
+}
+
+static void drive(inlay_session *session) {
+    Batch *batch = session->batch;
+    batch_admit(batch);
+    batch_step(batch);
+    batch_publish(batch);
+    if (batch->replies)
+        return;
+    Sequence *result = prefixes_take_latest(&batch->prefixes);
+    if (result) {
+        sequence_close(session->sequence);
+        session->sequence = result;
+    }
+    session->reply = NULL;
+}
+
+inlay_reply *inlay_reply_open(inlay_session *session, const char *request) {
+    Error error = {0};
+    inlay_reply *handle = session_check_idle(session, &error)
+                              ? reply_handle_open(session->model, request, &(inlay_refusal){0}, &error)
+                              : NULL;
+    if (!handle || !lend_sequence(session, &handle->reply->request, &error)) {
+        inlay_reply_close(handle);
+        return report_null(&error);
+    }
+    handle->session = session;
+    session->references++;
+    session->reply = handle->reply;
+    batch_add(session->batch, handle->reply);
+    batch_admit(session->batch);
+    batch_publish(session->batch);
+    return handle;
+}
+
+static bool is_in_session(const inlay_reply *handle) {
+    return handle->session && handle->session->reply == handle->reply;
+}
+
+// Any reply
+
+void inlay_reply_cancel(inlay_reply *reply) {
+    if (!reply)
+        return;
+    reply->reply->cancelled = true;
+    if (reply->scheduler)
+        scheduler_wake(reply->scheduler->scheduler);
+}
+
 void inlay_reply_close(inlay_reply *reply) {
     if (!reply)
         return;
-    if (!reply->generation.finish)
-        reply->session->replying = false;
-    generation_close(&reply->generation);
+    inlay_reply_cancel(reply);
+    if (is_in_session(reply))
+        drive(reply->session);
+    reply_release(reply->reply);
     inlay_session_close(reply->session);
+    inlay_scheduler_close(reply->scheduler);
     free(reply);
 }
 
-// Takes a checkpoint if one is due, and returns where the next step must end.
-static int prepare_step(inlay_reply *reply, int done) {
-    int end = (int)smaller(generation_length(&reply->generation), (int64_t)done + PROMPT_CHUNK);
-    for (int i = 0; i < BRANCH_POINTS; i++) {
-        if (reply->checkpoints[i] == done)
-            sequence_checkpoint(reply->session->sequence);
-        else if (reply->checkpoints[i] > done)
-            end = (int)smaller(end, reply->checkpoints[i]);
+static ReadStatus read_event(inlay_reply *handle, inlay_event *event, int milliseconds, Error *error) {
+    bool unstalled = false;
+    ReadStatus status = reply_read(handle->reply, event, handle->session ? 0 : milliseconds, &unstalled, error);
+    if (unstalled && handle->scheduler)
+        scheduler_wake(handle->scheduler->scheduler);
+    for (double deadline = seconds_now() + milliseconds / 1e3; status == READ_NOTHING && is_in_session(handle);) {
+        drive(handle->session);
+        status = reply_read(handle->reply, event, 0, &unstalled, error);
+        if (milliseconds >= 0 && seconds_now() >= deadline)
+            break;
     }
-    return end;
+    return status;
 }
 
-// Computes some of the tokens that the sequence lacks and, if they were the last, chooses another.
-static bool compute(inlay_reply *reply) {
-    Sequence *sequence = reply->session->sequence;
-    int done = sequence_length(sequence), end = prepare_step(reply, done);
-    Feed feed = {sequence,
-                 generation_tokens(&reply->generation) + done,
-                 end - done,
-                 end == generation_length(&reply->generation),
-                 .logits = reply->logits,
-                 .commits = end - done == 1};
-    // One token overwrites the recurrent state, so it is finished even if the reply is cancelled.
-    return engine_step(reply->session->model->engine, &feed, 1, feed.commits ? NULL : &reply->cancelled,
-                       &reply->error) &&
-           (feed.commits || sequence_commit(sequence, feed.count, &reply->error)) &&
-           (!feed.wanted || generation_advance(&reply->generation, reply->logits, &reply->error));
-}
-
-static void advance(inlay_reply *reply) {
-    Generation *generation = &reply->generation;
-    bool in_prompt = generation_length(generation) == generation->prompt_count;
-    int64_t start = nanoseconds();
-    if (reply->cancelled || !compute(reply))
-        generation->finish = reply->cancelled ? FINISH_CANCELLED : FINISH_ERROR;
-    *(in_prompt ? &reply->prompt_nanoseconds : &reply->generate_nanoseconds) += nanoseconds() - start;
-    if (generation->finish)
-        reply->session->replying = false;
+int32_t inlay_reply_read(inlay_reply *reply, inlay_event *event, int32_t milliseconds) {
+    Error error = {0};
+    if (!check_given(reply, "reply", &error) || !check_given(event, "place for the event", &error))
+        return report_status(&error);
+    ReadStatus status = read_event(reply, event, milliseconds, &error);
+    return status == READ_FAILED ? report_status(&error) : status == READ_EVENT;
 }
 
 int32_t inlay_reply_next(inlay_reply *reply, const char **piece) {
     Error error = {0};
     if (!check_given(reply, "reply", &error) || !check_given(piece, "place for the piece", &error))
         return report_status(&error);
-    Generation *generation = &reply->generation;
-    buffer_truncate(&generation->text, 0);
-    while (!generation->finish && !generation->text.length)
-        advance(reply);
-    *piece = buffer_text(&generation->text).data;
-    return generation->finish == FINISH_ERROR ? report_status(&reply->error) : (int32_t)generation->text.length;
-}
-
-void inlay_reply_cancel(inlay_reply *reply) {
-    if (reply)
-        reply->cancelled = true;
+    *piece = "";
+    for (inlay_event event; read_event(reply, &event, -1, &error) == READ_EVENT;) {
+        if (event.kind == INLAY_EVENT_END)
+            return 0;
+        if (event.kind == INLAY_EVENT_CONTENT && event.choice == 0) {
+            *piece = event.text;
+            return event.length;
+        }
+    }
+    return report_status(&error);
 }
 
 char *inlay_reply_summary(inlay_reply *reply) {
-    static const char *const reasons[] = {[FINISH_NOT_YET] = "null",
-                                          [FINISH_STOP] = "\"stop\"",
-                                          [FINISH_LENGTH] = "\"length\"",
-                                          [FINISH_CANCELLED] = "\"cancelled\"",
-                                          [FINISH_ERROR] = "\"error\""};
     Error error = {0};
-    if (!check_given(reply, "reply", &error))
-        return report_null(&error);
-    const Generation *generation = &reply->generation;
     Buffer out = {0};
-    buffer_print(&out,
-                 "{\"finish_reason\":%s,\"prompt_tokens\":%d,\"cached_tokens\":%d,\"completion_tokens\":%d,"
-                 "\"context\":%d,\"seed\":%" PRId64 ",\"prompt_nanoseconds\":%" PRId64
-                 ",\"generate_nanoseconds\":%" PRId64 "}",
-                 reasons[generation->finish], generation->prompt_count, reply->cached_count,
-                 generation_length(generation) - generation->prompt_count, generation->language.context,
-                 generation->request.seed, reply->prompt_nanoseconds, reply->generate_nanoseconds);
+    if (check_given(reply, "reply", &error))
+        reply_summarise(reply->reply, &out);
     return hand_over(&out, NULL, &error);
 }

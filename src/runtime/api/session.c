@@ -34,6 +34,7 @@ inlay_session *inlay_session_fork(inlay_session *session) {
 void inlay_session_close(inlay_session *session) {
     if (!session || --session->references > 0)
         return;
+    batch_close(session->batch);
     sequence_close(session->sequence);
     pictures_free(&session->pictures);
     inlay_model_close(session->model);
@@ -47,7 +48,7 @@ int32_t inlay_session_length(inlay_session *session) {
 
 bool session_check_idle(const inlay_session *session, Error *error) {
     return check_given(session, "session", error) &&
-           (!session->replying || fail(error, "the session is in the middle of a reply"));
+           (!session->reply || fail(error, "the session is in the middle of a reply"));
 }
 
 // The engine checks the rest.

@@ -1,6 +1,7 @@
 // The tokenizer and the chat template, through the public interface.
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
+#include "runtime/gallery.h"
 #include "runtime/keys.h"
 
 static bool encode(inlay_model *model, Text text, const char *options_text, Buffer *ids, Error *error) {
@@ -54,6 +55,39 @@ char *inlay_detokenize(inlay_model *model, const int32_t *tokens, int32_t count,
 int32_t inlay_model_can_chat(inlay_model *model) {
     Error error = {0};
     return model_load(model, PART_TEMPLATE, &error) ? model->chat != NULL : report_status(&error);
+}
+
+static bool mentions(Text source, const char *word) {
+    return memmem(source.data, source.length, word, strlen(word)) != NULL;
+}
+
+static void describe_capability(Buffer *out, const char *name, bool has) {
+    buffer_print(out, "\"%s\":%s,", name, has ? "true" : "false");
+}
+
+char *inlay_model_capabilities(inlay_model *model) {
+    Error error = {0};
+    if (!model_load(model, PART_GRAPH | PART_TEMPLATE, &error))
+        return report_null(&error);
+    ModelTask task = model->recorded.embedder.task;
+    bool chats = task == TASK_GENERATE && model->chat;
+    Text source = chats ? chat_template_source(model->chat) : text_of("");
+    Buffer out = {0}, mended = {0};
+    buffer_print(&out, "{");
+    describe_capability(&out, "completion", task == TASK_GENERATE);
+    describe_capability(&out, "chat", chats);
+    describe_capability(&out, "tools", mentions(source, "tools"));
+    describe_capability(&out, "reasoning", mentions(source, "think") || mentions(source, "reasoning"));
+    describe_capability(&out, "images", chats && gallery_encoder(model->gallery, &(Error){0}));
+    describe_capability(&out, "embedding", task == TASK_EMBED);
+    describe_capability(&out, "rerank", task == TASK_RERANK);
+    buffer_print(&out, "\"template\":%s", chats ? "" : "null");
+    out.failed |= !text_mend(source, &mended);
+    if (chats)
+        append_json_string(&out, buffer_text(&mended));
+    buffer_print(&out, "}");
+    buffer_free(&mended);
+    return hand_over(&out, NULL, &error);
 }
 
 char *inlay_render(inlay_model *model, const char *request, uint64_t *length) {

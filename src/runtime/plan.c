@@ -1,0 +1,156 @@
+// What goes into the next step: a token for every stream, some of the prompts, and drafts if there is no prompt.
+#include "base/sizes.h"
+#include "graph/step.h"
+#include "runtime/batch.h"
+
+// Short prompts go first, except that the oldest does in one step of this many.
+enum { STEPS_FOR_THE_OLDEST = 4 };
+
+// A recurrent model's stream lags after a wrong guess, and catches up in its next step.
+static bool is_streaming(const Choice *choice) {
+    return choice->sequence && choice->generation.chosen_count && choice_backlog(choice) <= MAX_DRAFT + 1;
+}
+
+static void add_turn(Batch *batch, Choice *choice, int count, bool is_prompt) {
+    Turn *turn = &batch->turns[batch->turn_count++];
+    turn->choice = choice;
+    turn->start = sequence_length(choice->sequence);
+    turn->end = turn->start + count;
+    turn->is_prompt = is_prompt;
+    turn->chosen_count = 0;
+    turn->error.message[0] = '\0';
+    choice->draft.count = choice->draft.used = 0;
+    choice->is_planned = true;
+}
+
+static Choice *next_prompt(const Batch *batch, bool oldest) {
+    Choice *next = NULL;
+    for (int i = 0; i < batch->active_count; i++) {
+        Choice *choice = batch->active[i];
+        if (choice->sequence && !choice->is_planned &&
+            (!next || (!oldest && choice_backlog(choice) < choice_backlog(next))))
+            next = choice;
+    }
+    return next;
+}
+
+// A checkpoint can be taken only between steps.
+static int count_to_mark(const Batch *batch, const Choice *choice, int most) {
+    int start = sequence_length(choice->sequence), count = 1;
+    if (!engine_needs_checkpoints(batch->options.engine))
+        return most;
+    while (count < most && !batch_is_marked(batch, choice, start + count))
+        count++;
+    return count;
+}
+
+// An image whose tokens see each other would be computed again by each step that ends inside it.
+static int count_past_image(const Choice *choice, int count) {
+    const int32_t *tokens = generation_tokens(&choice->generation) + sequence_length(choice->sequence);
+    int end = count, most = (int)smaller(choice_backlog(choice), count + MAX_STEP_TOKENS / 2);
+    while (end < most && tokens[end] < 0 && tokens[end] == tokens[count - 1])
+        end++;
+    return end;
+}
+
+static void add_prompts(Batch *batch) {
+    bool someone_waits = batch->turn_count > 0, oldest = batch->counters.steps % STEPS_FOR_THE_OLDEST == 0;
+    int used = 0, room = someone_waits ? batch->chunk : MAX_STEP_TOKENS;
+    for (Choice *choice; used < room && (choice = next_prompt(batch, oldest)); oldest = false) {
+        int backlog = choice_backlog(choice), left = room - used;
+        // A prompt that this step completes must not wait for much of a long one.
+        if (someone_waits && backlog > left)
+            left = (int)smaller(left, batch->chunk - used);
+        if (left <= 0)
+            break;
+        // Equal parts, since a short last one would read all the weights for a few tokens.
+        int part = (int)divide_up(backlog, divide_up(backlog, left));
+        int count = count_to_mark(batch, choice, count_past_image(choice, part));
+        add_turn(batch, choice, count, true);
+        used += count;
+        someone_waits |= count == backlog;
+        if (count < backlog && 2 * count > left)
+            break;
+    }
+}
+
+static void add_drafts(Batch *batch) {
+    int count = 0, size = 0;
+    for (Turn *turn = batch->turns; turn < batch->turns + batch->turn_count; turn++) {
+        size += turn->end - turn->start;
+        if (turn->is_prompt)
+            return;
+    }
+    for (Turn *turn = batch->turns; turn < batch->turns + batch->turn_count; turn++) {
+        if (turn->end - turn->start > 1)
+            continue;
+        draft_by_lookup(&turn->choice->draft, &turn->choice->generation);
+        batch->drafts[count++] = &turn->choice->draft;
+        drafter_enlist(batch->drafter, turn->choice);
+    }
+    drafter_run(batch->drafter, size, &batch->costs);
+    drafts_choose(batch->drafts, count, size, &batch->costs, batch->options.sizes.state > 0);
+}
+
+static Feed feed_of(Turn *turn) {
+    const Choice *choice = turn->choice;
+    const int32_t *tokens = generation_tokens(&choice->generation) + turn->start;
+    int count = turn->end - turn->start, drafted = choice->draft.used;
+    if (drafted) {
+        turn->tokens[0] = tokens[0];
+        memcpy(turn->tokens + 1, choice->draft.tokens, drafted * sizeof *tokens);
+    }
+    // A prompt's part is committed after the step, so that cancelling it loses nothing else.
+    return (Feed){choice->sequence, drafted ? turn->tokens : tokens, count + drafted,
+                  (turn->end == generation_length(&choice->generation)) + drafted,
+                  .commits = !turn->is_prompt && !drafted};
+}
+
+static void choose_turns(Batch *batch, bool drafts) {
+    batch->turn_count = 0;
+    for (int i = 0; i < batch->active_count; i++) {
+        Choice *choice = batch->active[i];
+        choice->is_planned = false;
+        if (is_streaming(choice))
+            add_turn(batch, choice, choice_backlog(choice), false);
+    }
+    add_prompts(batch);
+    if (drafts && batch->turn_count)
+        add_drafts(batch);
+}
+
+// The youngest gives way. One that runs alone has nobody to wait for.
+static void relieve(Batch *batch) {
+    Choice *youngest = NULL;
+    int running = 0;
+    for (int i = 0; i < batch->active_count; i++) {
+        youngest = batch->active[i]->sequence ? batch->active[i] : youngest;
+        running += batch->active[i]->sequence != NULL;
+    }
+    if (running > 1) {
+        batch_set_aside(batch, youngest);
+        batch->counters.pauses++;
+    } else if (youngest && !drafter_forget(batch->drafter, youngest)) {
+        Error error = {0};
+        error_set(&error, "out of memory: the cache of %d tokens needs more than the budget of %zu bytes",
+                  generation_length(&youngest->generation), batch->budget);
+        batch_fail(batch, youngest->reply, &error);
+    }
+}
+
+int batch_plan(Batch *batch) {
+    for (bool drafts = true;; drafts = false) {
+        choose_turns(batch, drafts);
+        size_t growth = 0;
+        int size = 0;
+        for (int i = 0; i < batch->turn_count; i++) {
+            batch->feeds[i] = feed_of(&batch->turns[i]);
+            growth += sequence_growth(batch->feeds[i].sequence, batch->feeds[i].count);
+            size += batch->feeds[i].count;
+        }
+        if (!size || batch_make_room(batch, growth))
+            return size;
+        if (!drafts)
+            relieve(batch);
+    }
+}
