@@ -18,6 +18,8 @@ each_model = pytest.mark.parametrize("name", SIGHTED)
 # For mllama, one tile, a row of two, a column of three, and two by two.
 IMAGES = [picture(*size, seed=i) for i, size in enumerate([(20, 31), (160, 70), (80, 240), (300, 280)])]
 GREEDY = {"temperature": 0, "max_tokens": 6, "ignore_eos": True}
+# A long, drawn reply turns on small differences.
+DRAWN = {"temperature": 1, "seed": 1, "max_tokens": 100, "ignore_eos": True}
 
 
 @pytest.fixture(scope="module")
@@ -111,8 +113,7 @@ def test_reply_matches_transformers(ask, inlay, folder, files, name):
 
 @each_model
 def test_a_prefix_is_reused_only_with_the_same_image(ask, folder, name):
-    # A long, drawn reply turns on small differences.
-    ask = functools.partial(ask, settings={"temperature": 1, "seed": 1, "max_tokens": 100, "ignore_eos": True})
+    ask = functools.partial(ask, settings=DRAWN)
     first = [user("Here: ", 3, "What is it?")]
     later = [*first, {"role": "assistant", "content": "A cat."}, user("And this?", 0)]
     edited = [user("Here: ", 3, "What was it?")]
@@ -126,6 +127,30 @@ def test_a_prefix_is_reused_only_with_the_same_image(ask, folder, name):
     assert replies[3]["pieces"] != replies[0]["pieces"]
     for messages, reply in zip(conversations, replies, strict=True):
         assert ask(folder(name), messages, threads=3)[0]["pieces"] == reply["pieces"]
+
+
+@each_model
+def test_a_scheduler_gives_the_same_replies(ask, driver, folder, name):
+    conversations = [[user(3, "A?")], [user("No image")], [user(3, "B?")], [user("C?", 1, 2)], [user(3, "A?")]]
+    requests = [{"messages": messages} | DRAWN for messages in conversations]
+    leaving = [["submit", {"messages": [user(0)]} | DRAWN], ["close", 0]]
+    commands = [*leaving, ["all", *requests], ["metrics"], ["capabilities"]]
+    output = driver("schedule")(folder(name), "{}", "{}", input="".join(json.dumps(line) + "\n" for line in commands))
+    *_, answers, metrics, capabilities = map(json.loads, output.splitlines())
+    for events, alone in zip(answers, ask(folder(name), *conversations, settings=DRAWN), strict=True):
+        assert "".join(text for *_, text in events[:-2]) == "".join(alone["pieces"])
+    assert metrics["failed"] == 0
+    assert capabilities["images"]
+
+
+def test_cached_images_count_towards_the_budget(driver, folder):
+    def cache_bytes(*parts):
+        commands = [["all", {"messages": [user(*parts)]} | GREEDY], ["metrics"]]
+        lines = "".join(json.dumps(line) + "\n" for line in commands)
+        return json.loads(driver("schedule")(folder("mllama"), "{}", "{}", input=lines).splitlines()[1])["cache_bytes"]
+
+    # 145 rows take three pages of 64, for two layers' keys and values in two heads of 16.
+    assert cache_bytes(0) - cache_bytes("x") == 3 * 64 * 2 * 2 * 2 * 16 * 2
 
 
 def test_an_image_in_the_chat(inlay, folder, files, tmp_path):

@@ -195,7 +195,7 @@ static bool start_followers(Batch *batch) {
 
 static void start_waiting(Batch *batch) {
     for (Reply *reply = batch->replies; reply; reply = reply->next) {
-        for (int i = 0; !reply->is_stalled && i < reply->request.choice_count; i++) {
+        for (int i = 0; !reply->is_stalled && !reply->awaits_images && i < reply->request.choice_count; i++) {
             Choice *choice = &reply->choices[i];
             if (choice->is_active || choice->is_retired)
                 continue;

@@ -92,7 +92,7 @@ void engine_share_out(Engine *engine, Task *task, const void *job, int item_coun
 
 size_t engine_cache_bytes(Engine *engine) {
     pthread_mutex_lock(&engine->lock);
-    size_t bytes = cache_bytes(&engine->cache);
+    size_t bytes = cache_bytes(&engine->cache) + gallery_held_bytes(engine->gallery);
     pthread_mutex_unlock(&engine->lock);
     return bytes;
 }

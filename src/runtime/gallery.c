@@ -10,11 +10,10 @@
 typedef struct Entry {
     Picture picture;
     Gallery *gallery;
-    int references;
+    int references, holders;
     XXH128_hash_t hash;
     struct Entry *previous; // The picture whose keys come before its own.
     Image image;            // Resized; freed once it is encoded.
-    atomic_bool is_encoded;
     struct Entry *next;
 } Entry;
 
@@ -28,6 +27,8 @@ struct Gallery {
     ImageEncoder encoder; // Recorded if it has a `vision`.
     Entry *entries;
     int32_t last_token;
+
+    size_t held_bytes;
 
     pthread_mutex_t encoding;
     PictureEncoder running;
@@ -176,16 +177,27 @@ void picture_release(Picture *picture) {
     pthread_mutex_unlock(&gallery->lock);
 }
 
+void picture_count_holder(Picture *picture, int change) {
+    Entry *entry = (Entry *)picture;
+    entry->gallery->held_bytes -= entry->holders ? picture->bytes : 0;
+    entry->holders += change;
+    entry->gallery->held_bytes += entry->holders ? picture->bytes : 0;
+}
+
+size_t gallery_held_bytes(const Gallery *gallery) {
+    return gallery ? gallery->held_bytes : 0;
+}
+
 // Needs the `encoding` lock.
 static bool encode(Entry *entry, const atomic_bool *cancel, Error *error) {
-    if (!entry || entry->is_encoded)
+    if (!entry || entry->picture.is_encoded)
         return true;
     if (!encode(entry->previous, cancel, error) ||
         !picture_encode(&entry->gallery->running, &entry->picture, &entry->image,
                         entry->previous ? &entry->previous->picture : NULL, cancel, error))
         return false;
     image_free(&entry->image);
-    entry->is_encoded = true;
+    entry->picture.is_encoded = true;
     return true;
 }
 
@@ -197,7 +209,7 @@ bool gallery_encode(Gallery *gallery, const int32_t *tokens, int count, const at
         Entry *entry = (Entry *)gallery_find(gallery, tokens[i], error);
         if (!entry)
             return false;
-        if (!entry->is_encoded) {
+        if (!entry->picture.is_encoded) {
             pthread_mutex_lock(&gallery->encoding);
             encoded = encode(entry, cancel, error);
             pthread_mutex_unlock(&gallery->encoding);

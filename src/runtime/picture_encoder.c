@@ -74,7 +74,8 @@ static bool make_tokens(const Job *job, const float *tower_rows) {
     Picture *picture = job->picture;
     int count = picture->plan.token_count, across = picture->plan.grid.width;
     bool has_grid = picture->entry == IMAGE_AS_GRID_TOKENS;
-    picture->rows = calloc(count, projected_width(job->encoder) * sizeof(float));
+    picture->bytes = (size_t)count * projected_width(job->encoder) * sizeof(float);
+    picture->rows = malloc(picture->bytes);
     picture->coordinates = has_grid ? calloc(count, sizeof(Coordinates)) : NULL;
     if (!picture->rows || (has_grid && !picture->coordinates))
         return fail_memory(job->error);
@@ -95,10 +96,11 @@ static bool make_pages(const Job *job, const Picture *previous) {
     int count = (int)divide_up(picture->key_count, PAGE_TOKENS);
     if (!(picture->pages = calloc(count, sizeof(Page))))
         return fail_memory(job->error);
-    uint8_t *own = aligned_alloc(64, (count - shared) * bytes);
+    picture->bytes = (count - shared) * bytes;
+    uint8_t *own = aligned_alloc(64, picture->bytes);
     if (!own)
         return fail_memory(job->error);
-    memset(own, 0, (count - shared) * bytes);
+    memset(own, 0, picture->bytes);
     for (int i = 0; i < count; i++)
         picture->pages[i].parts[KEEP_IMAGE] =
             i < shared ? previous->pages[i].parts[KEEP_IMAGE] : own + (i - shared) * bytes;

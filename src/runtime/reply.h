@@ -57,7 +57,8 @@ struct Reply {
     Buffer published;
     Usage published_usage;
     bool has_ended;
-    atomic_bool is_stalled;
+    atomic_bool is_stalled, awaits_images;
+    Reply *next_with_images; // The image queue's.
 
     // The reader's.
     Buffer taken, summary;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "runtime/image_queue.h"
 
 // The batch as it was after its latest step.
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
 
 struct Scheduler {
     Batch *batch;
-    pthread_t thread;
+    pthread_t thread, image_thread;
+    ImageQueue images;
     sem_t wake; // Unlike a condition, it may be posted from a signal handler.
     atomic_bool is_called, is_closing;
     atomic_size_t budget;
@@ -95,12 +97,30 @@ static void *serve(void *argument) {
 }
 
 // The thread blocks every signal, which leaves signals to the program's own threads.
-static int start_thread(Scheduler *scheduler) {
+static int start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = pthread_create(&scheduler->thread, NULL, serve, scheduler);
+    int status = pthread_create(thread, NULL, function, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static void wake_for_images(void *scheduler) {
+    scheduler_wake(scheduler);
+}
+
+static void stop_image_thread(Scheduler *scheduler) {
+    image_queue_close(&scheduler->images);
+    pthread_join(scheduler->image_thread, NULL);
+}
+
+static int start_threads(Scheduler *scheduler) {
+    scheduler->images =
+        (ImageQueue){wake_for_images, scheduler, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    int status = start_thread(&scheduler->image_thread, image_queue_serve, &scheduler->images);
+    if (status == 0 && (status = start_thread(&scheduler->thread, serve, scheduler)) != 0)
+        stop_image_thread(scheduler);
     return status;
 }
 
@@ -120,7 +140,7 @@ Scheduler *scheduler_open(Batch *batch, int capacity, size_t budget, Error *erro
     }
     *scheduler = (Scheduler){batch, .budget = budget, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&scheduler->wake, 0, 0);
-    int status = start_thread(scheduler);
+    int status = start_threads(scheduler);
     if (status == 0)
         return scheduler;
     error_set(error, "cannot start a thread: %s", strerror(status));
@@ -129,6 +149,7 @@ Scheduler *scheduler_open(Batch *batch, int capacity, size_t budget, Error *erro
 }
 
 void scheduler_close(Scheduler *scheduler) {
+    stop_image_thread(scheduler);
     scheduler->is_closing = true;
     scheduler_wake(scheduler);
     pthread_join(scheduler->thread, NULL);
@@ -150,6 +171,7 @@ bool scheduler_submit(Scheduler *scheduler, Reply *reply) {
     pthread_mutex_lock(&scheduler->lock);
     bool accepted = !is_full(scheduler);
     if (accepted) {
+        image_queue_add(&scheduler->images, reply);
         reply->references++;
         reply->next = scheduler->arrivals;
         scheduler->arrivals = reply;

@@ -32,8 +32,10 @@ static int shift_after(const Sighting *sighting) {
 
 // Takes the reference over.
 static bool append(Sightings *sightings, Sighting sighting, Error *error) {
-    if (buffer_append(&sightings->items, &sighting, sizeof sighting))
+    if (buffer_append(&sightings->items, &sighting, sizeof sighting)) {
+        picture_count_holder(sighting.picture, 1);
         return true;
+    }
     sightings->items.failed = false;
     picture_release(sighting.picture);
     return fail_memory(error);
@@ -68,8 +70,10 @@ bool sightings_copy(const Sightings *sightings, int length, Sightings *copy, Err
 
 void sightings_truncate(Sightings *sightings, int length) {
     int kept = latest(sightings, length - 1) + 1;
-    for (int i = kept; i < count_of(sightings); i++)
+    for (int i = kept; i < count_of(sightings); i++) {
+        picture_count_holder(item(sightings, i)->picture, -1);
         picture_release(item(sightings, i)->picture);
+    }
     buffer_truncate(&sightings->items, kept * sizeof(Sighting));
 }
 
