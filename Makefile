@@ -13,7 +13,8 @@ VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
 PYTHON = $(VENV)/bin/python
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
-	libedit-dev libjpeg-dev libjson-c-dev libpcre2-dev libpng-dev libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev
+	libedit-dev libjpeg-dev libjson-c-dev libmicrohttpd-dev libpcre2-dev libpng-dev \
+	libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev
 PYTHON_PACKAGES = python3-venv g++ git
 NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 LINT_PACKAGES = clang-format clang-tidy

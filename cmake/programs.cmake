@@ -1,5 +1,5 @@
 # Programs see the public headers alone.
-pkg_check_modules(APP REQUIRED IMPORTED_TARGET json-c libcurl libedit libcrypto libutf8proc)
+pkg_check_modules(APP REQUIRED IMPORTED_TARGET json-c libcurl libmicrohttpd libedit libcrypto libutf8proc)
 file(GLOB hub_sources CONFIGURE_DEPENDS app/hub/*.c)
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS app/*.c)
 list(REMOVE_ITEM app_sources ${hub_sources})

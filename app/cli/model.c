@@ -14,6 +14,14 @@ const Option model_options[] = {
     {0},
 };
 
+json_object *given_model_options(const Arguments *arguments) {
+    json_object *options = needed(json_object_new_object());
+    for (const Option *option = model_options; option->name; option++)
+        if (option_given(arguments, option->name))
+            put(options, option->name, json_object_get(member(arguments->values, option->name)));
+    return options;
+}
+
 inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
     char *path = locate_model(arguments->words[0]);
     const char *draft_name = option_text(arguments, "draft");
@@ -22,10 +30,7 @@ inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
         free(path);
         return NULL;
     }
-    json_object *options = needed(json_object_new_object());
-    for (const Option *option = model_options; option->name; option++)
-        if (option_given(arguments, option->name))
-            put(options, option->name, json_object_get(member(arguments->values, option->name)));
+    json_object *options = given_model_options(arguments);
     if (draft)
         put(options, "draft", json_object_new_string(draft));
     put(options, "text_only", json_object_new_boolean(purpose == FOR_TEXT));

@@ -7,6 +7,8 @@
 
 extern const Option model_options[]; // For every command that computes.
 
+json_object *given_model_options(const Arguments *arguments); // For inlay_model_open.
+
 typedef enum { FOR_COMPUTING, FOR_TEXT } Purpose;
 
 // Opens the first word's model, downloading it if need be. NULL after saying what is wrong.

@@ -25,6 +25,7 @@ typedef struct inlay_batch inlay_batch;
 const char *inlay_version(void);
 const char *inlay_last_error(void); // This thread's; valid until its next failure.
 void inlay_free(void *result);
+uint64_t inlay_machine_memory(void); // In bytes, within a container's limit.
 
 // Models
 

@@ -1,4 +1,4 @@
-// How many threads this process can keep busy, by Linux's account.
+// How many threads this process can keep busy, and how much memory it may use, by Linux's account.
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -47,21 +47,43 @@ static int64_t whole_cores(long quota, long period) {
     return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
 }
 
-// The tightest quota of this process's cgroup and those above it.
-static int64_t quota_cores(void) {
-    char line[LINE], group[LINE], *rest;
-    long quota = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), NULL, 10);
-    int64_t cores = whole_cores(quota, strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"), NULL, 10));
+// The tightest limit in a file of this process's cgroup and those above it.
+static int64_t tightest(const char *file, int64_t (*parse)(const char *line), int64_t limit) {
+    char line[LINE], group[LINE];
     if (strncmp(read_line(group, "/proc/self/cgroup"), "0::", 3) != 0)
-        return cores;
+        return limit;
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
         *end = '\0';
-        quota = strtol(read_line(line, "/sys/fs/cgroup%s/cpu.max", group + 3), &rest, 10);
-        cores = smaller(cores, whole_cores(quota, strtol(rest, NULL, 10)));
+        limit = smaller(limit, parse(read_line(line, "/sys/fs/cgroup%s/%s", group + 3, file)));
     }
-    return cores;
+    return limit;
+}
+
+static int64_t parse_cores(const char *line) {
+    char *rest;
+    long quota = strtol(line, &rest, 10);
+    return whole_cores(quota, strtol(rest, NULL, 10));
+}
+
+static int64_t quota_cores(void) {
+    char line[LINE];
+    long quota = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), NULL, 10);
+    long period = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"), NULL, 10);
+    return tightest("cpu.max", parse_cores, whole_cores(quota, period));
 }
 
 int usable_cores(void) {
     return (int)larger(1, smaller(physical_cores(), quota_cores()));
+}
+
+static int64_t parse_bytes(const char *line) {
+    int64_t bytes = strtoll(line, NULL, 10);
+    return bytes > 0 ? bytes : INT64_MAX;
+}
+
+int64_t usable_memory(void) {
+    char line[LINE];
+    int64_t installed = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t limit = parse_bytes(read_line(line, "/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    return tightest("memory.max", parse_bytes, smaller(installed, limit));
 }

@@ -17,6 +17,8 @@ unsigned processor_features(void);
 // Physical cores within the affinity mask and the cgroup's quota.
 int usable_cores(void);
 
+int64_t usable_memory(void); // In bytes, within the cgroup's limit.
+
 // Kernels round to nearest and treat subnormals as zero, whatever the calling program chose.
 uint64_t float_mode_enter(void); // Returns the mode to restore.
 void float_mode_restore(uint64_t mode);

@@ -1,7 +1,7 @@
 // Schedulers through the public interface.
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/processor.h"
 #include "base/sizes.h"
 #include "graph/step.h"
 #include "runtime/api/handles.h"
@@ -13,9 +13,13 @@ typedef struct {
     int64_t max_running, max_waiting, budget;
 } Options;
 
+uint64_t inlay_machine_memory(void) {
+    return usable_memory();
+}
+
 static bool read_options(Options *options, const char *text, Error *error) {
     static const char *const keys[] = {"max_running", "max_waiting", "budget", NULL};
-    *options = (Options){64, 256, (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4};
+    *options = (Options){64, 256, usable_memory() / 4};
     json_object *json = parse_options(text, keys, error);
     bool valid = json && json_get_bounded(json, "max_running", 1, MAX_STEP_TOKENS, &options->max_running, error) &&
                  json_get_bounded(json, "max_waiting", 0, MOST_WAITING, &options->max_waiting, error) &&

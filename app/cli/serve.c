@@ -1,0 +1,126 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/model.h"
+#include "cli/pull.h"
+#include "cli/values.h"
+#include "server/server.h"
+
+enum { DEFAULT_PORT = 11434, MAX_PORT = 65535, DEFAULT_RUNNING = 64, DEFAULT_WAITING = 256 };
+
+// "8G", "8GB" and "8GiB", or plain bytes. 0 if it is none of these.
+static uint64_t parse_size(const char *text) {
+    static const char *const units[] = {"", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib", "t", "tb", "tib"};
+    char *unit;
+    double amount = strtod(text, &unit);
+    unit += *unit == ' ';
+    for (int i = 0; i < (int)(sizeof units / sizeof *units); i++) {
+        int power = (i + 2) / 3;
+        double bytes = amount * pow(i % 3 ? 1000 : 1024, power);
+        if (strcasecmp(unit, units[i]) == 0 && bytes >= 1 && bytes < 0x1p62)
+            return (uint64_t)bytes;
+    }
+    return 0;
+}
+
+static int read_settings(const Arguments *arguments, ServerSettings *settings) {
+    const char *host = option_text(arguments, "host"), *key = option_text(arguments, "api-key");
+    const char *memory = option_text(arguments, "memory"), *keep_alive = option_text(arguments, "keep-alive");
+    const char *inherited_key = getenv("INLAY_API_KEY");
+    *settings = (ServerSettings){
+        .host = host ? host : "127.0.0.1",
+        .port = option_count(arguments, "port", DEFAULT_PORT),
+        .api_key = key ? key : (inherited_key && *inherited_key ? inherited_key : NULL),
+        .allows_no_key = option_given(arguments, "allow-no-key"),
+        .allowed_hosts = member(arguments->values, "allow-host"),
+        .allowed_origins = member(arguments->values, "allow-origin"),
+        .memory = memory ? parse_size(memory) : 0,
+        .keep_alive = NAN,
+        .max_running = option_count(arguments, "parallel", DEFAULT_RUNNING),
+        .max_waiting = option_count(arguments, "queue", DEFAULT_WAITING),
+    };
+    if (settings->port < 0 || settings->port > MAX_PORT)
+        return bad_usage(arguments->command, "--port must be from 0 to %d", MAX_PORT);
+    if (key && !*key)
+        return bad_usage(arguments->command, "--api-key is empty");
+    if (memory && !settings->memory)
+        return bad_usage(arguments->command, "--memory needs a size such as 8GB, not \"%s\"", memory);
+    if (keep_alive && !duration_parse(keep_alive, &settings->keep_alive))
+        return bad_usage(arguments->command, "--keep-alive needs a time such as 90s or 5m, not \"%s\"", keep_alive);
+    return 0;
+}
+
+// A file's or a folder's own name, without ".gguf". A model from a store keeps the name that found it.
+static char *name_of(const char *word) {
+    if (access(word, F_OK) != 0)
+        return print_new("%s", word);
+    const char *end = word + strlen(word);
+    while (end > word + 1 && end[-1] == '/')
+        end--;
+    const char *start = end;
+    while (start > word && start[-1] != '/')
+        start--;
+    if (end - start > (int)strlen(".gguf") && strncmp(end - strlen(".gguf"), ".gguf", strlen(".gguf")) == 0)
+        end -= strlen(".gguf");
+    return print_new("%.*s", (int)(end - start), start);
+}
+
+static int name_models(const Arguments *arguments, NamedModel *models) {
+    for (int i = 0; i < arguments->word_count; i++) {
+        models[i].name = name_of(arguments->words[i]);
+        for (int earlier = 0; earlier < i; earlier++)
+            if (strcmp(models[earlier].name, models[i].name) == 0)
+                return bad_usage(arguments->command, "two models would be named \"%s\"", models[i].name);
+        if (!(models[i].path = locate_model(arguments->words[i])))
+            return EXIT_REFUSED;
+    }
+    return 0;
+}
+
+static int serve(const Arguments *arguments) {
+    ServerSettings settings;
+    int status = read_settings(arguments, &settings);
+    NamedModel *models = needed(calloc(arguments->word_count + 1, sizeof *models));
+    json_object *options = given_model_options(arguments);
+    if (status == 0)
+        status = name_models(arguments, models);
+    settings.models = models;
+    settings.model_count = arguments->word_count;
+    settings.model_options = to_json(options);
+    if (status == 0)
+        status = server_run(&settings);
+    for (int i = 0; i < arguments->word_count; i++) {
+        free(models[i].name);
+        free(models[i].path);
+    }
+    free(models);
+    json_object_put(options);
+    return status;
+}
+
+static const Option options[] = {
+    {"port", OPTION_INTEGER, "N", "the port, or 0 for any that is free (default: 11434)", 'p'},
+    {"host", OPTION_TEXT, "ADDRESS", "where to listen (default: 127.0.0.1)", 0},
+    {"api-key", OPTION_TEXT, "KEY", "what requests must carry (default: $INLAY_API_KEY)", 0},
+    {"allow-no-key", OPTION_FLAG, NULL, "listen beyond loopback without a key", 0},
+    {"allow-host", OPTION_TEXTS, "NAME", "admit this name in a Host header; may be repeated", 0},
+    {"allow-origin", OPTION_TEXTS, "ORIGIN", "admit web pages from here; may be repeated", 0},
+    {"memory", OPTION_TEXT, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},
+    {"keep-alive", OPTION_TEXT, "TIME", "until an idle model leaves (default: 5m; never if named here)", 0},
+    {"parallel", OPTION_COUNT, "N", "replies that a model computes at once (default: 64)", 0},
+    {"queue", OPTION_COUNT, "N", "requests that may wait beyond those (default: 256)", 0},
+    {0},
+};
+
+const Command serve_command = {
+    .name = "serve",
+    .usage = "[MODEL]...",
+    .summary = "Serve models to OpenAI, Anthropic and Ollama clients",
+    .details = "Serves the OpenAI, Anthropic and Ollama APIs. The models named here load at the start. Those in\n"
+               "`inlay list` load when a request names them.",
+    .most_words = INT32_MAX,
+    .options = {options, model_options},
+    .run = serve,
+};

@@ -1,0 +1,140 @@
+// json-c misreads some surrogate pairs, clamps large integers, cuts keys at NUL and takes more than JSON. So a pass
+// over the text first spells pairs as UTF-8, and refuses whatever else json-c would change, or need too much memory
+// for.
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <utf8proc.h>
+
+#include "server/body.h"
+
+enum { MAX_DEPTH = 128, MAX_VALUES = 1 << 22, MAX_CONTAINERS = 1 << 18, ESCAPE_BYTES = 6 };
+
+typedef struct {
+    Exchange *exchange;
+    const char *start, *at, *end; // A NUL follows the end.
+    char *written;                // Never ahead of `at`.
+    const char *key;              // The latest, with its quotes, for messages.
+    int key_length, depth, values, containers;
+} Scan;
+
+static void complain(Scan *scan, const char *cause) {
+    reject(scan->exchange, 400, "invalid JSON at byte %td%s%.*s: %s", scan->at - scan->start,
+           scan->key_length ? ", after " : "", scan->key_length < 100 ? scan->key_length : 100, scan->key, cause);
+}
+
+static void keep(Scan *scan, size_t length) {
+    while (length--)
+        *scan->written++ = *scan->at++;
+}
+
+// The code unit of \uXXXX, or -1.
+static int32_t escaped_unit(const char *text) {
+    char digits[5] = "";
+    if (text[0] != '\\' || text[1] != 'u')
+        return -1;
+    for (int i = 0; i < 4; i++)
+        if (!isxdigit((uint8_t)(digits[i] = text[2 + i])))
+            return -1;
+    return (int32_t)strtol(digits, NULL, 16);
+}
+
+static void scan_pair(Scan *scan, int32_t high) {
+    int32_t low = escaped_unit(scan->at + ESCAPE_BYTES);
+    if (high >= 0xDC00 || low < 0xDC00 || low > 0xDFFF) {
+        complain(scan, "half of a surrogate pair");
+        return;
+    }
+    scan->written += utf8proc_encode_char(0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, (uint8_t *)scan->written);
+    scan->at += 2 * ESCAPE_BYTES;
+}
+
+static void scan_character(Scan *scan) {
+    int32_t point = (uint8_t)*scan->at;
+    ptrdiff_t size = point < 0x80 ? 1 : utf8proc_iterate((const uint8_t *)scan->at, scan->end - scan->at, &point);
+    if (size < 0 || point == 0)
+        complain(scan, size < 0 ? "not valid UTF-8" : "a NUL byte");
+    else
+        keep(scan, point == '\\' && (scan->at[1] == '"' || scan->at[1] == '\\') ? 2 : size);
+}
+
+static void scan_string(Scan *scan) {
+    const char *string = scan->written;
+    bool holds_nul = false;
+    keep(scan, 1);
+    while (scan->at < scan->end && *scan->at != '"' && !rejected(scan->exchange)) {
+        int32_t unit = escaped_unit(scan->at);
+        holds_nul |= unit == 0;
+        if (unit >= 0xD800 && unit <= 0xDFFF)
+            scan_pair(scan, unit);
+        else
+            scan_character(scan);
+    }
+    keep(scan, scan->at < scan->end);
+    if (scan->at[strspn(scan->at, " \t\r\n")] != ':')
+        return;
+    scan->key = string;
+    scan->key_length = (int)(scan->written - string);
+    if (holds_nul)
+        complain(scan, "a key may not hold \\u0000");
+}
+
+static void scan_number(Scan *scan) {
+    size_t sign = *scan->at == '-', length = strspn(scan->at, "+-.0123456789eE");
+    errno = 0;
+    if (sign + strspn(scan->at + sign, "0123456789") == length)
+        (void)(sign ? (uint64_t)strtoll(scan->at, NULL, 10) : strtoull(scan->at, NULL, 10));
+    if (errno == ERANGE)
+        complain(scan, "the integer does not fit in 64 bits");
+    keep(scan, length);
+}
+
+static void scan_mark(Scan *scan) {
+    char mark = *scan->at;
+    bool opens = mark == '[' || mark == '{';
+    scan->depth += opens - (mark == ']' || mark == '}');
+    if (!mark || !strchr("[]{}:, \t\r\ntruefalsn", mark))
+        complain(scan, "unexpected character");
+    else if (scan->depth > MAX_DEPTH)
+        complain(scan, "nested more than 128 levels deep");
+    else if ((scan->containers += opens) > MAX_CONTAINERS || (scan->values += mark == ',') >= MAX_VALUES)
+        reject(scan->exchange, 413, "the body has more than %d values, or %d objects and arrays", MAX_VALUES,
+               MAX_CONTAINERS);
+    keep(scan, 1);
+}
+
+static size_t scan_text(Exchange *exchange, Writer *text) {
+    Scan scan = {exchange, text->data, text->data, text->data + text->length, text->data, .key = ""};
+    if (strncmp(scan.at, "\xEF\xBB\xBF", 3) == 0)
+        scan.at += 3;
+    while (scan.at < scan.end && !rejected(exchange)) {
+        if (*scan.at == '"')
+            scan_string(&scan);
+        else if (*scan.at == '-' || isdigit((uint8_t)*scan.at))
+            scan_number(&scan);
+        else
+            scan_mark(&scan);
+    }
+    *scan.written = '\0';
+    return scan.written - text->data;
+}
+
+void body_parse(Exchange *exchange, Writer *text) {
+    if (!text->length) {
+        reject(exchange, 400, "the request needs a JSON body");
+        return;
+    }
+    size_t length = scan_text(exchange, text);
+    json_tokener *parser = rejected(exchange) ? NULL : json_tokener_new_ex(MAX_DEPTH + 1);
+    if (!parser) {
+        reject_for_memory(exchange);
+        return;
+    }
+    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
+    exchange->body = json_tokener_parse_ex(parser, text->data, (int)length + 1);
+    if (json_tokener_get_error(parser) != json_tokener_success)
+        reject(exchange, 400, "invalid JSON: %s", json_tokener_error_desc(json_tokener_get_error(parser)));
+    else if (!json_object_is_type(exchange->body, json_type_object))
+        reject(exchange, 400, "the body must be a JSON object");
+    json_tokener_free(parser);
+}

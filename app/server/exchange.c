@@ -1,0 +1,82 @@
+#include "server/exchange.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { CLIENT_LEFT = 499 };
+
+void reject(Exchange *exchange, int status, const char *format, ...) {
+    if (rejected(exchange))
+        return;
+    exchange->failure.status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(exchange->failure.message, sizeof exchange->failure.message, format, arguments);
+    va_end(arguments);
+}
+
+void reject_for_memory(Exchange *exchange) {
+    reject(exchange, 503, "out of memory");
+}
+
+static const char *anthropic_type(int status) {
+    switch (status) {
+    case 401:
+        return "authentication_error";
+    case 403:
+        return "permission_error";
+    case 404:
+        return "not_found_error";
+    case 413:
+        return "request_too_large";
+    case 503:
+        return "overloaded_error";
+    default:
+        return status < 500 ? "invalid_request_error" : "api_error";
+    }
+}
+
+void emit_failure(Exchange *exchange) {
+    int status = exchange->failure.status;
+    const char *message = exchange->failure.message;
+    if (exchange->dialect == DIALECT_OLLAMA)
+        emit(&exchange->out, "{'error':%s}", message);
+    else if (exchange->dialect == DIALECT_ANTHROPIC)
+        emit(&exchange->out, "{'type':'error','error':{'type':%s,'message':%s}}", anthropic_type(status), message);
+    else
+        emit(&exchange->out, "{'error':{'message':%s,'type':%s,'param':null,'code':%s}}", message,
+             status < 500 ? "invalid_request_error" : "server_error", exchange->failure.code);
+}
+
+bool exchange_is_wanted(Exchange *exchange) {
+    if (exchange->server->stopping)
+        reject(exchange, 503, "the server is shutting down");
+    else if (poll(&(struct pollfd){exchange->socket, POLLRDHUP, 0}, 1, 0) > 0)
+        reject(exchange, CLIENT_LEFT, "the client closed its side of the connection");
+    return !rejected(exchange);
+}
+
+void *exchange_start(Exchange *exchange, const Job *job, size_t state_size) {
+    if ((exchange->state = calloc(1, state_size)))
+        exchange->job = job;
+    else
+        reject_for_memory(exchange);
+    return exchange->state;
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+bool among(const char *word, const char *words) {
+    for (size_t length; *words; words += length + (words[length] == ' ')) {
+        length = strcspn(words, " ");
+        if (strncmp(word, words, length) == 0 && !word[length])
+            return true;
+    }
+    return false;
+}

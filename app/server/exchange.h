@@ -1,0 +1,83 @@
+// One request and its response. A route's handler writes the response, or starts a job that will.
+#pragma once
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "server/server.h"
+#include "server/writer.h"
+
+enum { MAX_STATUS = 600 };
+
+// A job looks this often at whether its client is still there.
+enum { PATIENCE_MILLISECONDS = 50 };
+
+typedef struct {
+    const ServerSettings *settings;
+    struct Models *models;
+    bool is_loopback;
+    atomic_bool ready, stopping;
+    atomic_int exchanges;
+    atomic_size_t body_bytes;                  // Held by all the exchanges.
+    atomic_int_fast64_t responses[MAX_STATUS]; // So far, by status.
+} Server;
+
+typedef enum { DIALECT_OPENAI, DIALECT_ANTHROPIC, DIALECT_OLLAMA } Dialect;
+
+typedef struct Exchange Exchange;
+
+typedef struct {
+    bool (*advance)(Exchange *);    // Works or waits briefly, and may write. False once the response is whole.
+    void (*keep_alive)(Exchange *); // Writes something that a stream's reader ignores.
+    void (*fail)(Exchange *);       // Writes the failure as a stream's last event.
+    void (*close)(Exchange *);      // Stops the work and frees `state`.
+} Job;
+
+struct Exchange {
+    Server *server;
+    int socket;
+    Dialect dialect;
+    const char *path_rest; // What a route's final * stands for.
+    json_object *body;
+    struct Model *model; // Held until the job ends.
+    const char *model_name;
+
+    Writer out;
+    const char *content_type;   // JSON unless set.
+    const char *const *headers; // More of them: names and values, then NULL. May be NULL.
+    bool streams;
+    const Job *job;
+    void *state;
+
+    struct {
+        int status;       // 0 while all is well.
+        const char *code; // OpenAI's, or NULL.
+        char message[1280];
+    } failure;
+};
+
+// Records a failure, unless an earlier one is there.
+void reject(Exchange *exchange, int status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void reject_for_memory(Exchange *exchange);
+
+static inline bool rejected(const Exchange *exchange) {
+    return exchange->failure.status != 0;
+}
+
+// Writes the failure in the dialect's shape.
+void emit_failure(Exchange *exchange);
+
+// False, with a failure, once the client has left or the server is stopping.
+bool exchange_is_wanted(Exchange *exchange);
+
+// Returns the job's zeroed state, or NULL with a failure.
+void *exchange_start(Exchange *exchange, const Job *job, size_t state_size);
+
+double seconds_now(void); // On a clock that never jumps.
+
+static inline bool same(const char *first, const char *second) {
+    return strcmp(first, second) == 0;
+}
+
+// Is `word` in a list with spaces between its words?
+bool among(const char *word, const char *words);

@@ -1,0 +1,44 @@
+// The models in memory. They load when a request names them, and leave when idle or to make room, under one budget.
+#pragma once
+
+#include <inlay/inlay.h>
+
+#include "server/exchange.h"
+
+typedef struct Models Models;
+
+// An exchange that holds one may use its handles. The other fields belong to the lock.
+typedef struct Model {
+    inlay_model *handle;
+    inlay_scheduler *scheduler; // NULL for an embedder or a reranker.
+    char *name, *path;
+    uint64_t weight_bytes, least_cache_bytes;
+    int context;
+    enum { MODEL_ABSENT, MODEL_OPENING, MODEL_LOADING, MODEL_READY } state;
+    int users;
+    double last_used, keep_alive;
+    struct Model *next;
+} Model;
+
+Models *models_open(const ServerSettings *settings);
+void models_close(Models *models);
+
+// Loads the command line's models, as many as fit together, and checks the others.
+void models_load_named(Exchange *exchange);
+
+// The path of the model with this name, to free(), or NULL with a failure. An empty name means the command line's
+// first. Sets the exchange's `model_name`. The name is never taken as a path.
+char *models_locate(Exchange *exchange, const char *name);
+
+// Gives the exchange the model that its body names, loading it if need be, and applies its "keep_alive".
+bool models_acquire(Exchange *exchange);
+void models_release(Exchange *exchange);
+
+// Makes the model that the body names leave as soon as it is idle.
+void models_dismiss(Exchange *exchange);
+
+bool models_unload_expired(Models *models); // True if any left.
+
+// Visits each loaded model, under the lock.
+void models_visit(Models *models, void (*visit)(const Model *model, void *context), void *context);
+uint64_t models_budget(const Models *models);
