@@ -51,9 +51,12 @@ def check_draft(folder, model, verbose):
         counts["schemas enforced"] += 1
         verdicts = iter(answer["verdicts"])
         for test in group["tests"]:
-            accepted = "whole" in [next(verdicts) for _ in spellings(test["data"])]
+            found = [next(verdicts) for _ in spellings(test["data"])]
+            accepted = "whole" in found
             outcome = [["invalid rejected", "INVALID ACCEPTED"], ["valid not generable", "valid accepted"]]
             outcome = outcome[test["valid"]][accepted]
+            if test["valid"] and accepted and found[0] != "whole":
+                outcome = "valid accepted once reordered or respelled"
             counts[outcome] += 1
             if outcome.isupper() or (verbose and accepted != test["valid"]):
                 print(f"{outcome}: {where}: {json.dumps(test['data'])[:80]}")

@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "text/grammar/states.h"
 
-enum { KEPT_MASKS = 32, KEPT_STATES = 2048 };
+enum { KEPT_MASKS = 32, KEPT_STATES = 6000 };
 
 struct GrammarMatcher {
     const TokenIndex *index;

@@ -45,8 +45,18 @@ static State state_of(States *states, const Frame *frames, size_t count) {
     return failed(&states->error) ? STATE_DEAD : state;
 }
 
-static int compare_places(const void *a, const void *b) {
-    return memcmp(a, b, offsetof(Frame, parent));
+static int compare_places(const void *left, const void *right) {
+    const Frame *a = left, *b = right;
+    return a->rule != b->rule ? a->rule - b->rule : memcmp(a, b, offsetof(Frame, parent));
+}
+
+// The many frames of an enum stay in order from byte to byte.
+static void sort_frames(Frame *frames, size_t count) {
+    size_t sorted = 1;
+    while (sorted < count && compare_places(&frames[sorted - 1], &frames[sorted]) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort(frames, count, sizeof *frames, compare_places);
 }
 
 static State collect(States *states, size_t start);
@@ -74,7 +84,7 @@ static State collect(States *states, size_t start) {
     size_t end = pending_count(states), kept = start;
     State state = STATE_DEAD;
     if (end > start && may_work(states)) {
-        qsort(pending_at(states, start), end - start, sizeof(Frame), compare_places);
+        sort_frames(pending_at(states, start), end - start);
         for (size_t first = start, next = start; first < end; first = next) {
             while (next < end && compare_places(pending_at(states, first), pending_at(states, next)) == 0)
                 next++;
