@@ -36,11 +36,28 @@ static char *gather_prompt(const Arguments *arguments) {
     return NULL;
 }
 
+// The option's value is a schema, or names a file that holds one.
+static bool apply_schema(Conversation *conversation, const char *given) {
+    bool is_inline = given[strspn(given, " \t\n")] == '{';
+    char *text = is_inline ? needed(strdup(given)) : read_text(given);
+    json_object *schema = text ? parse_json(text, strlen(text), is_inline ? "schema" : given) : NULL;
+    free(text);
+    if (!schema)
+        return false;
+    json_object *format = needed(json_object_new_object()), *wrapper = needed(json_object_new_object());
+    put(wrapper, "schema", schema);
+    put(format, "type", json_object_new_string("json_schema"));
+    put(format, "json_schema", wrapper);
+    return conversation_set(conversation, &(Option){.name = "response-format"}, format);
+}
+
 static bool apply_options(Conversation *conversation, const Arguments *arguments) {
     for (const Option *option = setting_options; option->name; option++)
         if (option_given(arguments, option->name) &&
             !conversation_set(conversation, option, json_object_get(member(arguments->values, option->name))))
             return false;
+    if (option_given(arguments, "schema") && !apply_schema(conversation, option_text(arguments, "schema")))
+        return false;
     conversation->shows_statistics = option_given(arguments, "stats");
     const char *system = option_text(arguments, "system");
     if (system && option_given(arguments, "raw"))
@@ -109,6 +126,7 @@ static const Option options[] = {
     {"system", OPTION_TEXT, "TEXT", "the system prompt", 's'},
     {"image", OPTION_TEXTS, "FILE", "a JPEG, PNG or WebP image to go before the prompt; may be repeated", 0},
     {"raw", OPTION_FLAG, NULL, "continue the prompt as it is, without the chat template", 0},
+    {"schema", OPTION_TEXT, "SCHEMA", "reply in JSON that fits this JSON Schema, or the one in this file", 0},
     {"draft", OPTION_TEXT, "MODEL", "a smaller model that guesses ahead; it never changes the reply", 0},
     {"stats", OPTION_FLAG, NULL, "print token counts, speeds and the seed after each reply", 'v'},
     {0},

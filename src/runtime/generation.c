@@ -27,7 +27,8 @@ bool generation_start(Generation *generation, Error *error) {
     generation->stream.stops = BUFFER_ITEMS(&request->stops, Text);
     generation->stream.stop_count = BUFFER_COUNT(&request->stops, Text);
     prime_sampler(generation);
-    return true;
+    return !request->grammar ||
+           (generation->matcher = grammar_matcher_open(request->grammar, request->language.token_index, error));
 }
 
 void generation_close(Generation *generation) {
@@ -37,6 +38,8 @@ void generation_close(Generation *generation) {
     buffer_free(&generation->held_logprobs);
     sampler_close(generation->sampler);
     generation->sampler = NULL;
+    grammar_matcher_close(generation->matcher);
+    generation->matcher = NULL;
     text_stream_free(&generation->stream);
 }
 
@@ -129,22 +132,44 @@ static const Text *stop_that_names(const Generation *generation, int32_t token) 
     return NULL;
 }
 
+static const uint64_t *restrict_to_grammar(Generation *generation, Error *error) {
+    const Buffer *ends = &generation->request->end_tokens;
+    size_t end_count = grammar_may_end(generation->matcher) ? BUFFER_COUNT(ends, int32_t) : 0;
+    const uint64_t *mask = grammar_mask(generation->matcher, error);
+    if (!mask)
+        return NULL;
+    sampler_restrict(generation->sampler, mask);
+    for (size_t i = 0; i < end_count; i++)
+        sampler_permit(generation->sampler, BUFFER_ITEMS(ends, int32_t)[i]);
+    return mask;
+}
+
 static bool choose(Generation *generation, const float *logits, int32_t *token, Error *error) {
+    const uint64_t *mask = NULL;
+    if (generation->matcher && !(mask = restrict_to_grammar(generation, error)))
+        return false;
     *token = sampler_choose(generation->sampler, logits);
-    return *token >= 0 || fail(error, "no token has a finite score");
+    if (*token < 0)
+        return fail(error, "no token %shas a finite score", mask ? "that the format allows " : "");
+    return !mask || !mask_has(mask, *token) || grammar_accept(generation->matcher, *token, error);
+}
+
+static bool ends_turn(const Generation *generation, int32_t token) {
+    return !generation->request->ignore_eos && language_ends_turn(&generation->request->language, token) &&
+           (!generation->matcher || grammar_may_end(generation->matcher));
 }
 
 bool generation_advance(Generation *generation, const float *logits, Error *error) {
-    const Request *request = generation->request;
     int32_t token;
     if (!choose(generation, logits, &token, error))
         return false;
     sampler_observe(generation->sampler, token, true);
     const Text *stop = stop_that_names(generation, token);
-    bool ends = stop || (!request->ignore_eos && language_ends_turn(&request->language, token));
+    bool ends = stop || ends_turn(generation, token);
     if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, logits, token)))
         return fail_memory(error);
     generation->chosen_count++;
+    ends |= generation->matcher && grammar_must_end(generation->matcher);
     bool is_last = ends || generation->stream.stopped_by || !generation_room(generation);
     if (is_last && !text_stream_finish(&generation->stream, &generation->shown))
         return fail_memory(error);

@@ -20,6 +20,7 @@ typedef struct {
     Finish finish;
 
     Sampler *sampler;
+    GrammarMatcher *matcher; // NULL without a grammar.
     TextStream stream;
     Buffer shown;         // What the stream last let out.
     Buffer held_logprobs; // Events for text that the stream holds back. Their `call` says where that text begins.

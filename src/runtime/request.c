@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "runtime/constraint.h"
 #include "runtime/image_prompt.h"
 #include "runtime/keys.h"
 
@@ -17,12 +18,12 @@ enum {
 static const char *const chat_keys[] = {
     "messages", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", NULL};
 static const char *const reply_keys[] = {
-    "prompt", "max_tokens", "max_completion_tokens", "stop",      "seed", "logit_bias", "ignore_eos",
-    "n",      "logprobs",   "top_logprobs",          "speculate", NULL};
+    "prompt",       "max_tokens", "max_completion_tokens", "stop", "seed", "logit_bias", "ignore_eos", "n", "logprobs",
+    "top_logprobs", "speculate",  "response_format",       NULL};
 // These cannot change a result.
 static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
 // A reply would have to honour these, but a prompt is the same without them.
-static const char *const unrendered_keys[] = {"response_format", "tool_choice", "parallel_tool_calls", NULL};
+static const char *const unrendered_keys[] = {"tool_choice", "parallel_tool_calls", NULL};
 
 bool language_ends_turn(const Language *language, int32_t token) {
     const Buffer *ends = &language->config->end_tokens;
@@ -254,7 +255,8 @@ static bool check_prompt(const Buffer *prompt, const Language *language, Error *
 bool request_read(Request *request, json_object *json, const Language *language, Error *error) {
     *request = (Request){*language, .sampling = language->config->sampling};
     bool read = read_settings(request, json, language->vocabulary_size, error) &&
-                read_prompt(request, json, language, error) && check_prompt(&request->prompt, language, error);
+                read_prompt(request, json, language, error) && check_prompt(&request->prompt, language, error) &&
+                constraint_read(request, json, error);
     request->max_tokens = (int)smaller(request->max_tokens, language->context - request_length(request));
     return read;
 }
@@ -264,15 +266,19 @@ void request_free(Request *request) {
     buffer_free(&request->stops);
     buffer_free(&request->prompt);
     pictures_free(&request->pictures);
+    grammar_close(request->grammar);
+    buffer_free(&request->end_tokens);
     arena_free(&request->arena);
     *request = (Request){0};
 }
 
 bool request_check(json_object *json, Error *error) {
     Request request = {0};
-    json_object *variables;
+    json_object *variables, *schema;
+    bool wants_json;
     bool valid = read_settings(&request, json, INT32_MAX, error) &&
-                 json_get_object(json, "chat_template_kwargs", &variables, error);
+                 json_get_object(json, "chat_template_kwargs", &variables, error) &&
+                 response_format_read(json, &wants_json, &schema, error);
     request_free(&request);
     return valid;
 }

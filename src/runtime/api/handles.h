@@ -15,7 +15,8 @@ enum {
     PART_CONFIG = 8,
     PART_ENGINE = 16,
     PART_DRAFT = 32,
-    ALL_PARTS = 63
+    ALL_PARTS = 63, // That preloading reads.
+    PART_TOKEN_INDEX = 64
 };
 
 struct inlay_model {
@@ -29,6 +30,7 @@ struct inlay_model {
     Model recorded;
     struct Gallery *gallery; // Comes with the graph.
     Tokenizer *tokenizer;
+    TokenIndex *token_index;
     ChatTemplate *chat;
     GenerationConfig config;
     Engine *engine;

@@ -42,6 +42,9 @@ static bool load_part(inlay_model *model, int part, Error *error) {
         if (model->recorded.embedder.task != TASK_GENERATE)
             return true;
         return generation_config_read(&model->config, model->source, model->recorded.vocabulary_size, error);
+    case PART_TOKEN_INDEX:
+        return (model->token_index = token_index_open(model->tokenizer, model->recorded.vocabulary_size, error)) !=
+               NULL;
     case PART_DRAFT:
         return !model->draft || load_draft(model, error) || fail_in(error, "the draft model");
     default:
@@ -114,6 +117,7 @@ static void free_model(inlay_model *model) {
     generation_config_free(&model->config);
     if (model->chat)
         chat_template_close(model->chat);
+    token_index_close(model->token_index);
     if (model->tokenizer)
         tokenizer_close(model->tokenizer);
     if (model->loaded & PART_GRAPH)

@@ -15,10 +15,10 @@ static bool read_language(inlay_model *model, json_object *request, Language *la
         !model_load(model, PART_TOKENIZER | PART_CONFIG | (chats ? PART_TEMPLATE : 0), error))
         return false;
     *language =
-        (Language){model->tokenizer,        chats ? model->chat : NULL,
-                   &model->config,          model->recorded.vocabulary_size,
-                   model->recorded.context, model->loaded & PART_ENGINE && engine_needs_checkpoints(model->engine),
-                   model->gallery};
+        (Language){model->tokenizer,         chats ? model->chat : NULL,
+                   &model->config,           model->recorded.vocabulary_size,
+                   model->recorded.context,  model->loaded & PART_ENGINE && engine_needs_checkpoints(model->engine),
+                   .gallery = model->gallery};
     return true;
 }
 
@@ -56,6 +56,8 @@ inlay_reply *reply_handle_open(inlay_model *model, const char *text, inlay_refus
         error_set(error, "the prompt has %d tokens, but the context holds %d, the reply included",
                   refusal->prompt_tokens, refusal->context);
     }
+    if (!failed(error) && request.grammar && model_load(model, PART_TOKEN_INDEX, error))
+        request.language.token_index = model->token_index;
     if (failed(error)) {
         request_free(&request);
         return NULL;
