@@ -13,8 +13,8 @@ typedef struct {
     bool is_closing;
 } ImageQueue;
 
-// A thread's function. It returns once the queue is closed and empty.
-void *image_queue_serve(void *queue);
+// A thread's function, whose argument is the queue. It returns once the queue is closed and empty.
+void *image_queue_serve(void *argument);
 void image_queue_close(ImageQueue *queue);
 
 // Sets `awaits_images` and queues the reply, if any of its images is still to be encoded.
