@@ -88,7 +88,8 @@ static int logits(const Arguments *arguments) {
     if (!list || !path)
         return bad_usage(arguments->command, "%s is missing", list ? "-o OUT.npy" : "--tokens");
     Job job = {.tokens = needed(calloc(strlen(list) + 1, sizeof(int32_t))),
-               .chunk = option_count(arguments, "chunk", DEFAULT_CHUNK), .images = member(arguments->values, "image")};
+               .chunk = option_count(arguments, "chunk", DEFAULT_CHUNK),
+               .images = member(arguments->values, "image")};
     int status = parse_tokens(arguments, list, &job);
     if (status == 0) {
         inlay_model *model = open_model(arguments, FOR_COMPUTING);
