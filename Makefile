@@ -17,6 +17,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libc
 	libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev
 PYTHON_PACKAGES = python3-venv g++ git
 NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
@@ -35,7 +36,7 @@ define build_and_test
 	INLAY_BUILD=$(1) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python
+.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python browser
 .NOTPARALLEL:
 export MODEL PROMPT
 
@@ -47,7 +48,7 @@ run: all
 
 test: test-native test-neon
 
-test-native: configured python
+test-native: configured python browser
 	$(call build_and_test,$(BUILD))
 
 test-neon: configured-neon
@@ -55,7 +56,7 @@ test-neon: configured-neon
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
-sanitize: configured python
+sanitize: configured python browser
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
 
@@ -86,6 +87,9 @@ configured:
 configured-neon: configured
 	@scripts/install-packages $(NEON_PACKAGES)
 	@$(call configure,$(BUILD)/neon,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DINLAY_CORE_ONLY=ON)
+
+browser:
+	@scripts/install-packages $(BROWSER_PACKAGES)
 
 python:
 ifeq ($(PYTHON),$(VENV)/bin/python)

@@ -10,6 +10,7 @@ target_link_libraries(inlay_hub PUBLIC PkgConfig::APP Threads::Threads)
 
 add_executable(inlay ${app_sources})
 target_link_libraries(inlay PRIVATE inlay_hub inlay_static m)
+include(cmake/web.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})

@@ -2,6 +2,7 @@
 
 static const Route routes[] = {
     {"GET", "/", serve_page, true},
+    {"GET", "/web/*", serve_page_file, true},
     {"GET", "/health", serve_health, true},
     {"GET", "/metrics", serve_metrics, false},
 

@@ -16,7 +16,7 @@ const Route *route_find(Exchange *exchange, const char *method, const char *path
 
 Dialect dialect_of(const char *path, bool has_anthropic_version);
 
-Handler serve_page, serve_health, serve_metrics;
+Handler serve_page, serve_page_file, serve_health, serve_metrics;
 Handler openai_models, openai_model, openai_chat, openai_completions, openai_responses, openai_embeddings, serve_rerank;
 Handler anthropic_messages, anthropic_count_tokens;
 Handler ollama_chat, ollama_generate, ollama_embed, ollama_embeddings;

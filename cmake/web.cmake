@@ -1,0 +1,12 @@
+# The chat page's files, as the rows of app/server/page.c's table.
+file(GLOB web_files CONFIGURE_DEPENDS app/web/*.html app/web/*.css app/web/*.js app/web/*.svg)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web_files})
+set(web_rows "")
+foreach(file ${web_files})
+  get_filename_component(name ${file} NAME)
+  file(READ ${file} digits HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")
+  string(APPEND web_rows "{\"${name}\", \"${escaped}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT web/web_files.inc CONTENT "@web_rows@" @ONLY)
+target_include_directories(inlay PRIVATE ${CMAKE_BINARY_DIR}/web)
