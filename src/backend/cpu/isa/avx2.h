@@ -94,6 +94,13 @@ INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
     return _mm256_cvtepi32_ps(wide ? (__m256i)dot : add_halves((__m256i)dot)) * scale;
 }
 
+// The byte multiply-add would saturate, so the even and the odd bytes are widened.
+INLINE Words add_byte_products(Words sums, Words unsigned_bytes, Words signed_bytes) {
+    __m256i a = (__m256i)unsigned_bytes, b = (__m256i)signed_bytes;
+    __m256i even = _mm256_madd_epi16(a & _mm256_set1_epi16(0xff), _mm256_srai_epi16(_mm256_slli_epi16(b, 8), 8));
+    return sums + (Words)even + (Words)_mm256_madd_epi16(_mm256_srli_epi16(a, 8), _mm256_srai_epi16(b, 8));
+}
+
 #define SETTLE(x) __asm__ volatile("" : "+x"(x))
 
 #define PEAK_INTEGER(sum, a) \

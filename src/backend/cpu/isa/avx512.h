@@ -53,6 +53,16 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     _mm_storeu_si128(bytes, _mm512_cvtepi32_epi8((__m512i)x));
 }
 
+#define MASKED_ACCESS
+
+INLINE Words load_first(const void *address, int bytes) {
+    return (Words)_mm512_maskz_loadu_epi8(((uint64_t)1 << bytes) - 1, address);
+}
+
+INLINE void store_first(void *address, Words words, int bytes) {
+    _mm512_mask_storeu_epi8(address, ((uint64_t)1 << bytes) - 1, (__m512i)words);
+}
+
 INLINE Words look_up_bytes(const void *table, Words bytes) {
     return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)bytes);
 }
@@ -85,6 +95,10 @@ INLINE Floats dot_offset(Floats scale) {
 INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
     (void)wide;
     return multiply_add((Floats)dot, scale, offset);
+}
+
+INLINE Words add_byte_products(Words sums, Words unsigned_bytes, Words signed_bytes) {
+    return dot_add(sums, unsigned_bytes, signed_bytes, true);
 }
 
 #define SETTLE(x) __asm__ volatile("" : "+v"(x))

@@ -8,12 +8,14 @@
 //   swap_lanes                 exchanges lanes i and i ^ distance
 //   zip                        a0 b0 a1 b1 ..., from the lower or the upper halves
 //   widen_*, narrow_*          LANES f16 values or bytes, from and to memory
+//   load_first, store_first    less than a vector's bytes; optional, with MASKED_ACCESS
 //   look_up_bytes              replaces each byte, which is below 16, by its entry in a table
 //   dot_*                      an exact dot product, four bytes a lane at a time, in a form that is the header's own:
 //       dot_sum_codes          sums 16 of an input's codes
 //       dot_start              from such sums, the start that cancels the weights' zero point
 //       dot_add                adds unsigned weights × signed inputs. `wide` weights have eight bits.
 //       dot_offset, dot_scale  give float(dot) × scale, rounded once
+//   add_byte_products          adds each lane's four unsigned × signed bytes to a plain s32, exactly for all values
 //   SETTLE                     computes a value here: moved later, its operands would crowd the registers
 //   PEAK_INTEGER, PEAK_FLOAT   the instructions that define the machine's limits
 #pragma once

@@ -64,6 +64,13 @@ INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
     return (Words)vdotq_s32((int32x4_t)dot, (int8x16_t)signed_weights(weights, wide), (int8x16_t)inputs);
 }
 
+// An unsigned byte is its signed twin plus 128. The tile's tokens share the second product.
+INLINE Words add_byte_products(Words sums, Words unsigned_bytes, Words signed_bytes) {
+    int8x16_t weights = (int8x16_t)signed_bytes;
+    Words twins = (Words)vdotq_s32((int32x4_t)sums, (int8x16_t)(unsigned_bytes ^ 0x80808080), weights);
+    return twins - (Words)vdotq_s32(vdupq_n_s32(0), vdupq_n_s8(-128), weights);
+}
+
 #define SETTLE(x) __asm__ volatile("" : "+w"(x))
 
 #define PEAK_INTEGER(sum, a) __asm__ volatile("sdot %0.4s, %1.16b, %1.16b" : "+w"(sum) : "w"(a))

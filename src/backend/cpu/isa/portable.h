@@ -81,11 +81,19 @@ INLINE Shorts even_bytes(Words x) {
     return (Shorts)((UnsignedShorts)x << 8) >> 8;
 }
 
+INLINE Words add_halves(Shorts halves) {
+    return (Words)((Ints)((Words)halves << 16) >> 16) + (Words)((Ints)halves >> 16);
+}
+
 // Two products fit in 16 bits, since inputs stay within ±127.
 INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
     weights = signed_weights(weights, wide);
-    Words pairs = (Words)(even_bytes(weights) * even_bytes(inputs) + ((Shorts)weights >> 8) * ((Shorts)inputs >> 8));
-    return dot + (Words)((Ints)(pairs << 16) >> 16) + (Words)((Ints)pairs >> 16);
+    return dot + add_halves(even_bytes(weights) * even_bytes(inputs) + ((Shorts)weights >> 8) * ((Shorts)inputs >> 8));
+}
+
+INLINE Words add_byte_products(Words sums, Words unsigned_bytes, Words signed_bytes) {
+    Shorts even = (Shorts)(unsigned_bytes & 0x00ff00ff), odd = (Shorts)((UnsignedShorts)unsigned_bytes >> 8);
+    return sums + add_halves(even * even_bytes(signed_bytes)) + add_halves(odd * ((Shorts)signed_bytes >> 8));
 }
 
 #define SETTLE(x) (void)(x)

@@ -19,6 +19,17 @@ INLINE void add_column(TileShape shape, Sums sums, const uint8_t *weights, const
     }
 }
 
+INLINE void add_word(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column) {
+    Words strips[FLOAT_STRIPS];
+    each_strip (s)
+        strips[s] = load_words(weights + s * sizeof(Words));
+    each_token (t) {
+        Words value = splat_word((const uint8_t *)inputs[t] + column * sizeof(float));
+        each_strip (s)
+            sums[s][t] = (Floats)add_byte_products((Words)sums[s][t], value, strips[s]);
+    }
+}
+
 #ifdef NATIVE_BFLOATS
 
 // Here the inputs are BF16 too, and an odd column is paired with a zero.
@@ -58,11 +69,13 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     for (; column + columns <= end; column += columns, weights += tile->column_step) {
         unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
             __builtin_prefetch(beyond(weights + line, tile->ahead));
-        if (shape.type == FORMAT_F32 && column % (ALIGNMENT / sizeof(float)) == 0)
+        if ((shape.type == FORMAT_F32 || shape.type == TILE_BYTES) && column % (ALIGNMENT / sizeof(float)) == 0)
             each_token (t)
                 prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
         if (shape.type == FORMAT_BF16)
             add_pair(shape, sums, weights, inputs, column, true);
+        else if (shape.type == TILE_BYTES)
+            add_word(shape, sums, weights, inputs, column);
         else
             add_column(shape, sums, weights, inputs, column, false);
     }
@@ -84,14 +97,16 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     EACH_TOKEN_COUNT(DEFINE_TILE, name##_narrow, type, 1)
 DEFINE_WIDTHS(f32, FORMAT_F32)
 DEFINE_WIDTHS(f16, FORMAT_F16)
+DEFINE_WIDTHS(bytes, TILE_BYTES)
 EACH_TOKEN_COUNT(DEFINE_TILE, bf16_wide, FORMAT_BF16, FLOAT_STRIPS)
 
 #define TILE_ENTRY(tokens, name) name##_##tokens,
 #define TILES(name) \
     { EACH_TOKEN_COUNT(TILE_ENTRY, name) }
 
-FloatTileFunction *const ISA(float_tiles)[3][3][MOST_TILE_TOKENS] = {
+FloatTileFunction *const ISA(float_tiles)[4][3][MOST_TILE_TOKENS] = {
     {TILES(f32_narrow), TILES(f32_half), TILES(f32_wide)},
     {TILES(f16_narrow), TILES(f16_half), TILES(f16_wide)},
     {[2] = TILES(bf16_wide)},
+    {TILES(bytes_narrow), TILES(bytes_half), TILES(bytes_wide)},
 };

@@ -3,6 +3,10 @@
 
 #include "backend/cpu/kernels/packed.h"
 
+// As a tile's type, this makes it the plain int8 tile. It is laid out and called as F32's, but each "column" is a word
+// of four s8 weights or four u8 inputs, and `sums` holds the bits of exact s32s.
+#define TILE_BYTES FORMAT_Q8_0
+
 typedef struct {
     const void *weights; // At the first column.
     size_t column_step;  // In bytes; for BF16, from one pair to the next.
@@ -17,11 +21,12 @@ typedef struct {
 
 typedef void FloatTileFunction(const FloatTile *tile);
 
-extern FloatTileFunction *const ISA(float_tiles)[3][3][MOST_TILE_TOKENS];
+extern FloatTileFunction *const ISA(float_tiles)[4][3][MOST_TILE_TOKENS];
 
-// `strips` is FLOAT_STRIPS, or for F32 and F16 also 2 or 1.
+// `strips` is FLOAT_STRIPS, or for all but BF16 also 2 or 1.
 INLINE void run_float_tile(FormatId type, int strips, int tokens, const FloatTile *tile) {
-    ISA(float_tiles)[type == FORMAT_BF16 ? 2 : type == FORMAT_F16][strips / 2][tokens - 1](tile);
+    int kind = type == TILE_BYTES ? 3 : type == FORMAT_BF16 ? 2 : type == FORMAT_F16;
+    ISA(float_tiles)[kind][strips / 2][tokens - 1](tile);
 }
 
 // Widening takes the multipliers' time, so from this many tokens on it is done once, ahead of the tiles.

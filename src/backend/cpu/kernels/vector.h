@@ -38,6 +38,21 @@ INLINE void store(float *address, Floats values) {
     store_words(address, (Words)values);
 }
 
+#ifndef MASKED_ACCESS
+
+// These touch only `bytes` bytes, which are less than a vector. The rest loads as zeros.
+INLINE Words load_first(const void *address, int bytes) {
+    Words words = {0};
+    memcpy(&words, address, bytes);
+    return words;
+}
+
+INLINE void store_first(void *address, Words words, int bytes) {
+    memcpy(address, &words, bytes);
+}
+
+#endif
+
 // Stores no more than `count` lanes.
 INLINE void store_some(float *address, Floats values, int count) {
     if (count >= LANES) {
