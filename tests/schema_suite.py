@@ -70,7 +70,8 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="list each refusal and each instance not generable")
     arguments = parser.parse_args()
     model = snapshot_download("distilbert/distilgpt2", allow_patterns=["*.json", "*.txt"], ignore_patterns="*/*")
-    return not all([check_draft(arguments.folder / draft, model, arguments.verbose) for draft in DRAFTS])
+    verdicts = [check_draft(arguments.folder / draft, model, arguments.verbose) for draft in DRAFTS]
+    return not all(verdicts)
 
 
 if __name__ == "__main__":

@@ -250,6 +250,7 @@ REFUSALS = [
     (nested(600), "nested more than"),
     ({"enum": list(range(200_001))}, "200000 values"),
     ({"allOf": [{"anyOf": [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(40)]}, "too complex"),
+    ({"oneOf": [{"required": [f"a{i}"]} for i in range(3000)]}, "too complex"),
     *[
         (schema, "no value satisfies")
         for schema in [

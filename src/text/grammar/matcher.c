@@ -3,13 +3,14 @@
 #include "base/sizes.h"
 #include "text/grammar/states.h"
 
-enum { KEPT_MASKS = 32, KEPT_STATES = 6000 };
+enum { KEPT_MASKS = 32, FEWEST_KEPT_STATES = 2048, MOST_KEPT_STATES = 32768 };
 
 struct GrammarMatcher {
     const TokenIndex *index;
     States states;
     State state;
-    int32_t state_limit; // Past it, the states that the reply has left behind are dropped.
+    // Once there are `spare_states` more than were needed last time, those that the reply has left behind are dropped.
+    int32_t needed_states, spare_states;
     uint64_t *masks;
     State mask_owners[KEPT_MASKS];
     uint64_t mask_times[KEPT_MASKS], time;
@@ -26,7 +27,7 @@ GrammarMatcher *grammar_matcher_open(const Grammar *grammar, const TokenIndex *i
         return NULL;
     }
     matcher->index = index;
-    matcher->state_limit = KEPT_STATES;
+    matcher->spare_states = FEWEST_KEPT_STATES;
     matcher->state = states_open(&matcher->states, grammar);
     matcher->masks = malloc(KEPT_MASKS * index->mask_words * sizeof(uint64_t));
     if (matcher->masks ? is_sound(matcher, error) : fail_memory(error))
@@ -127,7 +128,11 @@ const uint64_t *grammar_mask(GrammarMatcher *matcher, Error *error) {
     uint64_t *mask = matcher->masks + slot * matcher->index->mask_words;
     if (matcher->mask_owners[slot] != matcher->state) {
         matcher->states.work = 0;
+        int32_t before = interner_count(&matcher->states.sets);
         fill_mask(matcher, mask);
+        // A mask that was costly to make, as for a large enum, must not be the one to drop itself.
+        int32_t wanted = smaller(4 * (interner_count(&matcher->states.sets) - before), MOST_KEPT_STATES);
+        matcher->spare_states = larger(matcher->spare_states, wanted);
         if (!grammar_may_end(matcher) && is_empty(mask, matcher->index->mask_words))
             error_set(&matcher->states.error, "the model's vocabulary cannot spell what the schema needs next");
     }
@@ -157,9 +162,9 @@ bool grammar_accept(GrammarMatcher *matcher, int32_t token, Error *error) {
     if (next == STATE_DEAD)
         return is_sound(matcher, error) && fail(error, "the token %d does not fit the grammar", token);
     matcher->state = next;
-    if (interner_count(&matcher->states.sets) > matcher->state_limit) {
+    if (interner_count(&matcher->states.sets) > 2 * matcher->needed_states + matcher->spare_states) {
         matcher->state = states_keep_only(&matcher->states, next);
-        matcher->state_limit = KEPT_STATES + 2 * interner_count(&matcher->states.sets);
+        matcher->needed_states = interner_count(&matcher->states.sets);
         memset(matcher->mask_owners, 0, sizeof matcher->mask_owners);
     }
     return is_sound(matcher, error);

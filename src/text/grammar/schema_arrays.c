@@ -9,6 +9,7 @@ static json_object *prefix_of(const Term *term) {
 
 static Rule compile_item(Compiler *compiler, const Subject *subject, size_t index) {
     Buffer list = {0};
+    spend(compiler->workspace, 12 * (int64_t)subject->terms.count);
     each_term (term, subject->terms) {
         json_object *prefix = prefix_of(term), *rest = keyword_of(term, "items");
         if (json_is(rest, json_type_array) && keyword_of(term, "prefixItems"))
