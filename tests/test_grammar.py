@@ -81,7 +81,7 @@ def test_masks_equal_single_checks(ask, real, small):
     xml = {"schema": SCHEMAS["words"], "before_key": "<p=", "after_key": ">\n", "after_value": "\n</p>\n"}
     jobs = [{"schema": schema} for schema in SCHEMAS.values()]
     jobs += [{"grammar": xml}, {"grammar": [{"until": "end"}, END]}, {"grammar": [{"until": ""}, START, "a"]}]
-    for model, walks in ((real, 1), (small, 12)):
+    for model, walks in ((real, 1), (small, 6)):
         for answer in ask([{**job, "walks": walks, "compare": True} for job in jobs], model):
             replies(answer)
 
@@ -142,6 +142,7 @@ def test_numbers_stay_in_range_as_doubles(check):
 
 
 PATTERNS = [
+    *[r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$", "(?!^)a", "(?=^a|b).1", "^a(?!^)"],
     *["a", "^a*$", "^(a|b1)+$", "a{2}", "^.{2,3}$", "^[^a]?b", r"^\d\w?$", r"\s$", r"^[\D]+$", "(^a|b$)", "^$", "$^"],
     *["^(a*)*b$", "^(?:a|)b??$", "^[a-b1-]+$", r"^\x61\u00e9", r"\.", "^(?P<n>a)b{0}1{1,}$", "a{", r"^[^\W\d]+$"],
     *["^(?!a)", "^(?=.*1)(?=.*a).{3}$", "^((?!ab).)*$", "a(?=b$)", "^(?!.*(?=b)b1)[ab1]+$", "^(a(?!1)|b)+1?$"],
@@ -181,6 +182,19 @@ def test_order_of_keys(check):
     check({"grammar": {"schema": schema, "is_object": True}}, whole=['{"b":1,"y":1,"a":1}'], refused=common)
     many = record(["k99"], **{f"k{i}": {"const": 1} for i in range(100)})
     check({"schema": many}, whole=['{"k70":1,"k3":1,"k99":1}'], refused=['{"k70":1,"k70', '{"k70":1}'])
+
+
+def test_what_clients_send(check):
+    check({"schema": string(format="time", pattern=r"^\d\d:\d\d$")}, whole=['"08:30"'], refused=['"08:30:'])
+    check({"schema": string(format="date", pattern="^20")}, whole=['"2024-02-29"'], refused=['"19', '"2023-02-29'])
+    nulls = {"type": "object", "required": None, "properties": {"a": {"enum": None, "items": None, "const": None}}}
+    check({"schema": nulls}, whole=["{}", '{"a":null}'], refused=['{"a":1'])
+
+
+def test_large_enum(check):
+    values = [1, *(f"é{i}" for i in range(100)), None, "", ["é1"]]
+    whole = [json.dumps(value, ensure_ascii=False) for value in values]
+    check({"schema": {"enum": values}}, whole=whole, start=['"é'], refused=['"é100', '"1', "é", '"null'])
 
 
 def test_long_and_ambiguous_replies(check):

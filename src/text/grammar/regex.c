@@ -10,7 +10,7 @@ typedef struct {
     Workspace *workspace;
     Text text;
     size_t at;
-    int depth, lookaheads;
+    int depth;
     Buffer set; // The Points of the class that is being read.
 } Parser;
 
@@ -232,9 +232,7 @@ static Regex *read_group(Parser *parser) {
         return refuse(parser, "flags and groups such as (?i) are not supported");
     if (++parser->depth > MAX_PATTERN_DEPTH)
         return refuse(parser, "groups are nested more than 64 deep");
-    parser->lookaheads += kind != REGEX_SEQUENCE;
     Regex *inside = read_choice(parser);
-    parser->lookaheads -= kind != REGEX_SEQUENCE;
     parser->depth--;
     return skip(parser, ")") ? new_regex(parser, (Regex){kind, .child = inside}) : refuse(parser, "a ( is not closed");
 }
@@ -246,8 +244,7 @@ static Regex *read_atom(Parser *parser) {
     if (skip(parser, "["))
         return read_class(parser);
     if (skip(parser, "^") || skip(parser, "\\A"))
-        return parser->lookaheads ? refuse(parser, "^ is not supported in a lookahead")
-                                  : new_regex(parser, (Regex){.kind = REGEX_START});
+        return new_regex(parser, (Regex){.kind = REGEX_START});
     if (skip(parser, "$") || skip(parser, "\\Z") || skip(parser, "\\z"))
         return new_regex(parser, (Regex){.kind = REGEX_END});
     if (sees(parser, "*") || sees(parser, "+") || sees(parser, "?"))

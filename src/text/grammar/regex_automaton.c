@@ -9,9 +9,12 @@ enum { MAX_NODES = 60000, MAX_PROMISES = 6, MATCHED = 0 };
 
 typedef enum { NODE_SET, NODE_FORK, NODE_START, NODE_END, NODE_AHEAD } NodeKind;
 
+// Where in the text a match begins.
+typedef enum { ANYWHERE, AT_START, AFTER_START } Origin;
+
 typedef struct {
     NodeKind kind;
-    int32_t next, other;
+    int32_t next, other; // A lookahead's other node is the one that applies at the start of the text.
     const Points *set;
     size_t set_count;
     const Automaton *ahead; // What the whole rest of the text must match.
@@ -33,6 +36,7 @@ typedef struct {
 
 typedef struct {
     Workspace *workspace;
+    Origin origin;
     Buffer nodes;
     int32_t start;
     int32_t *last_visits; // For each node.
@@ -41,7 +45,7 @@ typedef struct {
 
 static const Points every_point = {0, LAST_POINT};
 
-static const Automaton *determinise(Workspace *workspace, const Regex *regex, bool searches);
+static const Automaton *determinise(Workspace *workspace, const Regex *regex, Origin origin);
 
 static Node *node_at(const Machine *machine, int32_t index) {
     return &BUFFER_ITEMS(&machine->nodes, Node)[index];
@@ -77,6 +81,13 @@ static int32_t build_repeat(Machine *machine, const Regex *regex, int32_t next) 
     return entry;
 }
 
+static int32_t build_ahead(Machine *machine, const Regex *regex, Origin origin, Node node) {
+    node.ahead = determinise(machine->workspace, regex->child, origin);
+    if (regex->kind == REGEX_NOT_AHEAD)
+        node.ahead = automaton_complement(machine->workspace, node.ahead);
+    return add_node(machine, node);
+}
+
 // Gives the node that matches `regex` and goes on to `next`.
 static int32_t build(Machine *machine, const Regex *regex, int32_t next) {
     if (!spend(machine->workspace, 2))
@@ -99,10 +110,9 @@ static int32_t build(Machine *machine, const Regex *regex, int32_t next) {
     case REGEX_START:
     case REGEX_END:
         return add_node(machine, (Node){regex->kind == REGEX_START ? NODE_START : NODE_END, .next = next});
-    default:;
-        const Automaton *ahead = determinise(machine->workspace, regex->child, false);
-        ahead = regex->kind == REGEX_AHEAD ? ahead : automaton_complement(machine->workspace, ahead);
-        return add_node(machine, (Node){NODE_AHEAD, next, .ahead = ahead});
+    default:
+        entry = build_ahead(machine, regex, AT_START, (Node){.kind = NODE_AHEAD});
+        return build_ahead(machine, regex, AFTER_START, (Node){NODE_AHEAD, next, .other = entry});
     }
 }
 
@@ -141,6 +151,7 @@ static void visit(Machine *machine, Thread thread, int32_t node) {
 
 // Follows the visits made so far through all that reads no character, and leaves the result in `threads`.
 static Text settle(Machine *machine, bool at_start, bool at_end) {
+    at_start &= machine->origin != AFTER_START;
     buffer_truncate(&machine->threads, 0);
     for (size_t i = 0; i < BUFFER_COUNT(&machine->visits, Visit) && spend(machine->workspace, 6); i++) {
         Thread thread = BUFFER_ITEMS(&machine->visits, Visit)[i].thread;
@@ -148,7 +159,7 @@ static Text settle(Machine *machine, bool at_start, bool at_end) {
         if (node->kind == NODE_FORK)
             visit(machine, thread, node->other);
         if (node->kind == NODE_AHEAD)
-            add_promise(machine, &thread, (Promise){thread.node, 0});
+            add_promise(machine, &thread, (Promise){at_start ? node->other : thread.node, 0});
         if (node->kind == NODE_SET || (node->kind == NODE_END && !at_end))
             buffer_append(&machine->threads, &thread, sizeof thread);
         else if (node->kind != NODE_START || at_start)
@@ -254,12 +265,12 @@ static bool expand_threads(Explorer *explorer, Text state, void *context) {
     return may_end(machine, threads, count, at_start);
 }
 
-// Anything may follow a match and, if it `searches`, come before it.
-static const Automaton *determinise(Workspace *workspace, const Regex *regex, bool searches) {
-    Machine machine = {.workspace = workspace};
+// Anything may follow a match and, from ANYWHERE, come before it.
+static const Automaton *determinise(Workspace *workspace, const Regex *regex, Origin origin) {
+    Machine machine = {.workspace = workspace, .origin = origin};
     add_node(&machine, (Node){NODE_SET, MATCHED, .set = &every_point, .set_count = 1});
     machine.start = build(&machine, regex, MATCHED);
-    if (searches) {
+    if (origin == ANYWHERE) {
         Regex any = {REGEX_SET, .set = &every_point, .set_count = 1};
         machine.start = build(&machine, &(Regex){REGEX_REPEAT, &any, .most = ANY_COUNT}, machine.start);
     }
@@ -275,5 +286,5 @@ static const Automaton *determinise(Workspace *workspace, const Regex *regex, bo
 
 const Automaton *automaton_of_pattern(Workspace *workspace, Text pattern) {
     const Regex *regex = regex_parse(workspace, pattern);
-    return regex ? determinise(workspace, regex, true) : NULL;
+    return regex ? determinise(workspace, regex, ANYWHERE) : NULL;
 }

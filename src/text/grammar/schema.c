@@ -45,7 +45,7 @@ static void add_keywords(Compiler *compiler, Buffer *list, json_object *schema) 
     for (size_t i = 0; i < json_count(all); i++)
         add_schema(compiler, list, json_object_array_get_idx(all, i));
     for (int kind = TERM_CONSTANT; kind <= TERM_ENUM; kind++)
-        if (names[kind] && json_object_object_get_ex(schema, names[kind], &value))
+        if (names[kind] && json_object_object_get_ex(schema, names[kind], &value) && (value || kind == TERM_CONSTANT))
             add_term(compiler, list, (Term){kind, .json = value});
     if ((value = json_member(schema, "not")))
         add_schema(compiler, list, schema_negated(compiler, value));
@@ -113,6 +113,24 @@ static const Term *find_term(Terms terms, TermKind kind) {
     return NULL;
 }
 
+// Many strings share their opening quote, or each stretch of white space before them would have to hold them all.
+static Rule choice_of(Grammar *grammar, Rule *rules, size_t count) {
+    size_t quoted = 0;
+    for (size_t i = 0; i < count && count > MAX_FLOATING_MEMBERS; i++) {
+        Rule rule = rules[i];
+        const RuleBody *body = rule_body(grammar, rule);
+        if (body->form == FORM_TEXT && body->bytes[0] == '"') {
+            rules[i] = rules[quoted];
+            rules[quoted++] = grammar_text(grammar, (Text){body->bytes + 1, body->count - 1});
+        }
+    }
+    if (quoted == 0)
+        return grammar_choice(grammar, rules, count);
+    Rule rests = grammar_choice(grammar, rules, quoted);
+    rules[quoted - 1] = GRAMMAR_SEQUENCE(grammar, grammar_text(grammar, text_of("\"")), rests);
+    return grammar_choice(grammar, rules + quoted - 1, count - quoted + 1);
+}
+
 static Rule compile_alternatives(Compiler *compiler, Terms terms, const Term *choice, Place place) {
     const Term *constant = find_term(terms, TERM_CONSTANT);
     Buffer rules = {0};
@@ -130,7 +148,7 @@ static Rule compile_alternatives(Compiler *compiler, Terms terms, const Term *ch
         buffer_append(&rules, &(Rule){compile(compiler, &list, place)}, sizeof(Rule));
     }
     workspace_check(compiler->workspace, &rules);
-    Rule rule = grammar_choice(compiler->grammar, BUFFER_ITEMS(&rules, Rule), BUFFER_COUNT(&rules, Rule));
+    Rule rule = choice_of(compiler->grammar, BUFFER_ITEMS(&rules, Rule), BUFFER_COUNT(&rules, Rule));
     buffer_free(&rules);
     return rule;
 }

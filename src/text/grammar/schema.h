@@ -42,7 +42,8 @@ typedef struct {
     size_t count;
 } Terms;
 
-#define each_term(term, terms) for (const Term *term = (terms).items; term != (terms).items + (terms).count; term++)
+#define each_term(term, terms) \
+    for (const Term *(term) = (terms).items; (term) != (terms).items + (terms).count; (term)++)
 
 typedef enum { PLACE_INSIDE, PLACE_TOP, PLACE_KEY, PLACE_BARE_KEY, PLACE_PARAMETER } Place;
 
@@ -131,8 +132,10 @@ static inline size_t json_count(const json_object *array) {
     return json_is(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
-// Takes what is no object as an empty one.
-#define each_entry(entry, object)                                                                                   \
-    for (struct lh_entry *entry = json_is(object, json_type_object) ? lh_table_head(json_object_get_object(object)) \
-                                                                    : NULL;                                         \
-         entry; entry = lh_entry_next(entry))
+// NULL for what is no object.
+static inline struct lh_entry *json_first_entry(const json_object *object) {
+    return json_is(object, json_type_object) ? lh_table_head(json_object_get_object(object)) : NULL;
+}
+
+#define each_entry(entry, object) \
+    for (struct lh_entry * (entry) = json_first_entry(object); entry; (entry) = lh_entry_next(entry))

@@ -184,7 +184,7 @@ bool check_keywords(Compiler *compiler, json_object *schema, bool *is_direct) {
         const Keyword *keyword = keyword_like(name);
         if (!spend(compiler->workspace, 8 + (int64_t)json_count(value) / 4))
             return false;
-        if (!keyword)
+        if (!keyword || !value) // Clients written in Go send null for what they leave out.
             continue;
         if (strcmp(name, keyword->name) != 0)
             return fail(error, "\"%s\" is not a keyword; \"%s\" is", name, keyword->name);

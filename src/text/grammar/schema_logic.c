@@ -114,8 +114,9 @@ static json_object *negate(Compiler *compiler, json_object *schema) {
         return NULL;
     json_object *ways = new_array(compiler), *conditions = schema_conditions(compiler, schema);
     each_entry (entry, schema) {
-        if (keyword_types(lh_entry_k(entry)))
-            add_breaches(compiler, ways, schema, text_of(lh_entry_k(entry)), lh_entry_v(entry));
+        Text name = text_of(lh_entry_k(entry));
+        if (keyword_types(name.data) && (lh_entry_v(entry) || text_is(name, "const")))
+            add_breaches(compiler, ways, schema, name, lh_entry_v(entry));
     }
     if (conditions)
         with(compiler, ways, NULL, object_of(compiler, "not", conditions));

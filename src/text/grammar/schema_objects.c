@@ -56,7 +56,7 @@ static Rule compile_member_value(const Shape *shape, const char *name, unsigned 
     Compiler *compiler = shape->compiler;
     Buffer list = {0};
     json_object *schema = NULL;
-    spend(compiler->workspace, (12 + (name ? (int64_t)strlen(name) / 8 : 0)) * (int64_t)shape->subject->terms.count);
+    spend(compiler->workspace, (32 + (name ? (int64_t)strlen(name) / 8 : 0)) * (int64_t)shape->subject->terms.count);
     each_term (term, shape->subject->terms) {
         bool is_covered = name && json_object_object_get_ex(keyword_of(term, "properties"), name, &schema);
         if (is_covered)

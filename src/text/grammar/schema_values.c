@@ -16,7 +16,7 @@ static json_object *broken_keyword_of(const Term *term, const char *name) {
 }
 
 static const char *broken_name(const Term *term) {
-    return lh_entry_k(lh_table_head(json_object_get_object(term->json)));
+    return lh_entry_k(json_first_entry(term->json));
 }
 
 json_object *broken_items(const Term *term) {
@@ -104,9 +104,9 @@ static Buffer list_excluded(Compiler *compiler, Terms terms) {
     return values;
 }
 
-#define each_excluded(value, buffer)                                         \
-    for (json_object *const *value = (const void *)buffer_text(buffer).data; \
-         (const char *)value != buffer_text(buffer).data + (buffer)->length; value++)
+#define each_excluded(value, buffer)                                           \
+    for (json_object *const *(value) = (const void *)buffer_text(buffer).data; \
+         (const char *)(value) != buffer_text(buffer).data + (buffer)->length; (value)++)
 
 const Automaton *compile_pattern(Compiler *compiler, Text pattern) {
     bool was_sound = !grammar_failed(compiler->grammar);
@@ -133,17 +133,27 @@ static void demand(Compiler *compiler, Wording *wording, const Automaton *langua
     wording->language = wording->language ? automaton_both(compiler->workspace, wording->language, language) : language;
 }
 
-// zod spells out its own formats in a pattern beside them.
+static bool contradicts(Compiler *compiler, json_object *pattern, const Automaton *language) {
+    const Automaton *both =
+        automaton_both(compiler->workspace, compile_pattern(compiler, json_text(pattern)), language);
+    return both && both->shortest[0] == UNREACHABLE;
+}
+
+// zod spells out what it means by a format in a pattern beside it. Some are its own, and its "time" has no offset.
 static void demand_format(Compiler *compiler, Wording *wording, const Term *term, Counts *length) {
-    json_object *name = keyword_of(term, "format");
+    json_object *name = keyword_of(term, "format"), *pattern = keyword_of(term, "pattern");
     if (!name || compiler->is_probing)
         return;
     const ValueFormat *format = value_format_named(json_text(name));
-    if (!format && !keyword_of(term, "pattern"))
+    if (!format && !pattern)
         refuse_schema(compiler, "the \"format\" %.*s is not supported", TEXT_ARGUMENTS(json_text(name)));
-    if (format && format->pattern)
-        demand(compiler, wording, grammar_pattern(compiler->grammar, text_of(format->pattern)), true);
-    if (format && format->longest)
+    if (!format || !format->pattern)
+        return;
+    const Automaton *language = grammar_pattern(compiler->grammar, text_of(format->pattern));
+    if (pattern && contradicts(compiler, pattern, language))
+        return;
+    demand(compiler, wording, language, true);
+    if (format->longest)
         length->most = smaller(length->most, format->longest);
 }
 
