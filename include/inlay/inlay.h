@@ -100,7 +100,7 @@ int32_t inlay_session_add_image(inlay_session *session, const void *image, uint6
 
 // Starts answering an OpenAI-style request, {"messages": [{"role": "user", "content": "Hi"}], "temperature": 0}, or
 // continuing a raw {"prompt": "Once"}. Pass the whole conversation each time: the session reuses what it has seen.
-// Until the reply ends or is closed, nothing else may change the session.
+// Until the reply ends or is closed, nothing else may change the session, which gets the reply's tokens only then.
 inlay_reply *inlay_reply_open(inlay_session *session, const char *request);
 void inlay_reply_close(inlay_reply *reply); // Cancels it, if it has not ended.
 

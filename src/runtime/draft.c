@@ -4,9 +4,10 @@
 
 enum { LONGEST_MATCH = 16, NEAR_CURSOR = 12, NEAR_BONUS = 3, GOOD_MATCH = 4 };
 
-static const float usual_chances[GUESS_KINDS] = {0.1f, 0.25f, 0.4f, 0.55f, 0.75f, 0.9f, 0.3f, 0.55f, 0.8f, 0.95f};
+static const float usual_chances[GUESS_KINDS] = {0.08f, 0.2f, 0.33f, 0.5f, 0.75f, 0.9f, 0.3f, 0.55f, 0.8f, 0.95f};
 static const float USUAL_WEIGHT = 5, MEMORY = 0.985f;
-static const double LEAST_GAIN = 1.05;
+// Chances and costs are estimates, so a step must promise this much more than a plain one.
+static const double LEAST_GAIN = 1.15;
 
 static uint8_t kind_of_match(int length) {
     return (uint8_t)(length <= 3 ? length - 1 : length < 6 ? 3 : length < 12 ? 4 : 5);
