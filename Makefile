@@ -11,6 +11,7 @@ BUILD = build
 JOBS = $(shell nproc)
 VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
 PYTHON = $(VENV)/bin/python
+ONEDNN = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/onednn
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
 	libedit-dev libjpeg-dev libjson-c-dev libmicrohttpd-dev libpcre2-dev libpng-dev \
@@ -36,9 +37,9 @@ define build_and_test
 	INLAY_BUILD=$(1) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python browser
+.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python browser onednn
 .NOTPARALLEL:
-export MODEL PROMPT
+export MODEL PROMPT ONEDNN
 
 all: configured
 	cmake --build $(BUILD) -j $(JOBS) --target inlay inlay_static inlay_shared
@@ -48,7 +49,7 @@ run: all
 
 test: test-native test-neon
 
-test-native: configured python browser
+test-native: configured python onednn browser
 	$(call build_and_test,$(BUILD))
 
 test-neon: configured-neon
@@ -56,7 +57,9 @@ test-neon: configured-neon
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
-sanitize: configured python browser
+# Python loads the tensor library, and so the sanitizer, after libc.
+sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
+sanitize: configured python onednn browser
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
 
@@ -90,6 +93,9 @@ configured-neon: configured
 
 browser:
 	@scripts/install-packages $(BROWSER_PACKAGES)
+
+onednn:
+	@scripts/install-onednn $(ONEDNN)
 
 python:
 ifeq ($(PYTHON),$(VENV)/bin/python)

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
+#include "backend/reference/tensors.h"
 
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error) {
     if (!name || strcmp(name, "cpu") == 0)
@@ -9,7 +10,7 @@ Backend *backend_open(const char *name, const Graph *graph, int threads, Error *
     if (text_starts_with(text_of(name), text_of("cpu:")))
         return cpu_open(name, graph, threads, error);
     if (strcmp(name, "reference") == 0)
-        return reference_open(graph, error);
+        return graph->argument_count ? reference_open_tensors(graph, error) : reference_open(graph, error);
     error_set(error, "unknown backend '%s': there are cpu, cpu:INSTRUCTION_SET and reference", name);
     return NULL;
 }

@@ -13,8 +13,11 @@ struct Backend {
     bool (*run)(Backend *backend, const Step *step, Error *error);
     bool (*measure)(Backend *backend, MachineLimits *limits, Error *error); // May be NULL.
     void (*close)(Backend *backend);
-    Pool *pool; // Its threads, which are free between steps. May be NULL.
+    // For a graph of tensors, in place of `run`. The caller has checked the buffers; many threads may call at once.
+    bool (*run_tensors)(const Backend *backend, const inlay_buffer *buffers, Error *error);
+    const Graph *graph; // After the passes.
+    Pool *pool;         // Its threads, which are free between steps. May be NULL.
 };
 
-// `name` and `threads` are as in EngineOptions. The graph must outlive the backend.
+// `name` and `threads` are as in EngineOptions. A model's graph must outlive the backend.
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error);

@@ -14,6 +14,11 @@ static inline bool failed(const Error *error) {
     return error->message[0] != '\0';
 }
 
+// Quicker than zeroing it, where nanoseconds count.
+static inline void error_clear(Error *error) {
+    error->message[0] = '\0';
+}
+
 // Records the cause unless an earlier one is there.
 void error_set(Error *error, const char *format, ...) PRINTF_LIKE(2);
 void error_set_list(Error *error, const char *format, va_list arguments);

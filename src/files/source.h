@@ -8,8 +8,7 @@
 #include "files/json.h"
 #include "files/metadata.h"
 #include "quant/format.h"
-
-enum { MAX_RANK = 6 };
+#include "tensor/descriptor.h"
 
 typedef struct {
     Text name; // As the file spells it. It ends in a NUL.

@@ -27,6 +27,9 @@ void graph_dump(const Graph *graph, Buffer *out) {
             if (node->inputs[i])
                 buffer_print(out, " %%%d", node->inputs[i]);
         dump_details(node, out);
-        buffer_print(out, " -> %s x %d%s\n", rows[node->rows], node->width, node->quantised ? " int8" : "");
+        if (node_is_tensor(node))
+            buffer_print(out, " -> %s\n", descriptor_text(&node->tensor).text);
+        else
+            buffer_print(out, " -> %s x %d%s\n", rows[node->rows], node->width, node->quantised ? " int8" : "");
     }
 }

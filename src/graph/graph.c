@@ -14,6 +14,8 @@ static bool check_inputs(const Graph *graph, Node *node, Error *error) {
         if (value < 1 || value > graph_size(graph) || i >= rule->allowed_inputs)
             return fail(error, "input %d is not valid", i);
         const Node *input = graph_node(graph, value);
+        if (node_is_tensor(input) != node_is_tensor(node) || input->op == OP_RESULT)
+            return fail(error, "input %d is not a value that this op can take", i);
         if (input->op == OP_STORE && (node->op != OP_ATTEND || i != 1))
             return fail(error, "input %d is a store", i);
         if (input->op == OP_STORE || input->rows == ROWS_ONE)
@@ -26,7 +28,26 @@ static bool check_inputs(const Graph *graph, Node *node, Error *error) {
     return true;
 }
 
+static bool check_tensor(const Graph *graph, Node *node, Error *error) {
+    const OpRule *rule = op_rule(node->op);
+    const Descriptor given = node->tensor;
+    if (!check_inputs(graph, node, error) || (rule->shape && !rule->shape(graph, node, error)))
+        return false;
+    if (descriptor_is_placed(&given) && given.type == node->tensor.type && descriptor_same_sizes(&given, &node->tensor))
+        node->tensor = given;
+    if (node->tensor.layout == INLAY_EMPTY)
+        return fail(error, "the result has no descriptor, or overflows once it is padded");
+    if (node->updates && graph_input(graph, node, node->updates - 1)->op != OP_ARGUMENT)
+        return fail(error, "only an input of the graph can be updated in place");
+    node->constant = node->op != OP_ARGUMENT;
+    for (int i = 0; i < MAX_INPUTS; i++)
+        node->constant &= !node->inputs[i] || graph_input(graph, node, i)->constant;
+    return true;
+}
+
 static bool check_node(const Graph *graph, Node *node, Error *error) {
+    if (node_is_tensor(node))
+        return check_tensor(graph, node, error);
     const OpRule *rule = op_rule(node->op);
     if (!check_inputs(graph, node, error) || (rule->shape && !rule->shape(graph, node, error)))
         return false;
@@ -50,6 +71,7 @@ Value graph_add(Graph *graph, Node node, Error *error) {
         fail_memory(error);
         return NO_VALUE;
     }
+    graph->argument_count += node.op == OP_ARGUMENT || node.op == OP_RESULT;
     graph->store_count += node.op == OP_STORE;
     graph->state_size += state_stride(node.state_size);
     return graph_size(graph);

@@ -1,5 +1,6 @@
 // A graph is a flat array of nodes in execution order. Each node gives one value: a matrix of floats whose width is
-// fixed and whose number of rows is symbolic, so that one graph serves every batch.
+// fixed and whose number of rows is symbolic, so that one graph serves every batch. Or else the graph's values are all
+// tensors: each has a descriptor, with fixed sizes, and the caller binds its arguments and results.
 #pragma once
 
 #include "base/arena.h"
@@ -8,6 +9,7 @@
 #include "graph/ops/linear_attention.h"
 #include "graph/ops/scan.h"
 #include "graph/weight.h"
+#include "tensor/descriptor.h"
 
 // A node's place in its graph, counted from 1.
 typedef int Value;
@@ -47,6 +49,12 @@ typedef enum {
     OP_INPUT,       // (otherwise?)    the span's rows of `input_width` floats; or, where it gives none, `otherwise`
     OP_ATTEND_SPAN, // (queries, keys, values)  each token sees its whole span and nothing else, with no cache
     OP_POOL,        // (x)             for each wanted row, the `pooling` of its span's rows
+    // On tensors, from here on.
+    OP_ARGUMENT, // ()                 the caller's buffer number `argument`
+    OP_DATA,     // ()                 a constant at `data`, which is read only until a backend has opened
+    OP_RESULT,   // (x)                x is computed in the caller's buffer number `argument`
+    OP_VIEW,     // (x)                the node's descriptor, laid over the memory of a row-major x
+    OP_REORDER,  // (x, scales?)       x × scales, in the node's type and layout
     OP_COUNT,
 } Op;
 
@@ -131,6 +139,12 @@ typedef struct {
     int first, count;
 } Slice;
 
+typedef enum {
+    MEMORY_MAIN,
+    MEMORY_CALLER,  // A result's buffer.
+    MEMORY_SCRATCH, // A worker's own, which holds one row at a time and stays in cache.
+} Memory;
+
 #include "graph/ops/experts.h"
 
 typedef struct {
@@ -156,21 +170,45 @@ typedef struct {
         int input_width;
         AttendSpan attend_span;
         Pooling pooling;
+        int argument;
+        const void *data;
+        inlay_rounding rounding;
     };
     bool quantised; // The result is kept only as OP_QUANTISE would give it; set by a pass.
+    Memory memory;  // Set by a pass.
+    // A tensor op's rule sets the type and sizes, with descriptor_any; a layout that the node came with is kept.
+    Descriptor tensor;
+    int updates; // If not 0, the result overwrites input number `updates` − 1, which is an OP_ARGUMENT.
     // graph_add works these out.
+    bool constant; // A tensor that depends on no argument, and so is computed when a backend opens.
     Rows rows;
     int width;
     size_t state_offset, state_size; // In floats, within a sequence's recurrent state.
 } Node;
 
+typedef struct GraphTarget GraphTarget;
+
 // A zeroed Graph is empty. What its nodes point to must outlive it and every graph made from it.
 typedef struct {
     Buffer nodes;
     int store_count;
-    size_t state_size; // In floats.
-    Value output;      // Has ROWS_WANTED.
+    size_t state_size;         // In floats.
+    Value output;              // Has ROWS_WANTED.
+    int argument_count;        // Of a graph of tensors, results included; or else 0.
+    const GraphTarget *target; // What the passes prepare it for. May be NULL.
 } Graph;
+
+// What a tensor op's operands and result look like in memory.
+typedef struct {
+    Descriptor inputs[MAX_INPUTS], output;
+} Layouts;
+
+// What the passes ask of a backend.
+struct GraphTarget {
+    // As Kernel's `choose`. False if the op has no wishes, and so takes everything row-major.
+    bool (*choose)(const Graph *graph, const Node *node, Layouts *layouts);
+    int vector_bytes;
+};
 
 // Checks the node against its op's rule and appends it. After any failure it does nothing and returns NO_VALUE.
 Value graph_add(Graph *graph, Node node, Error *error);
@@ -192,6 +230,21 @@ static inline const Node *graph_node(const Graph *graph, Value value) {
 
 static inline const Node *graph_input(const Graph *graph, const Node *node, int index) {
     return graph_node(graph, node->inputs[index]);
+}
+
+static inline bool node_is_tensor(const Node *node) {
+    return node->op >= OP_ARGUMENT;
+}
+
+static inline const Descriptor *input_tensor(const Graph *graph, const Node *node, int index) {
+    return &graph_input(graph, node, index)->tensor;
+}
+
+// The input in whose memory the node's value lies, if any.
+static inline Value node_shared_input(const Node *node) {
+    if (node->op == OP_SLICE || node->op == OP_VIEW)
+        return node->inputs[0];
+    return node->updates ? node->inputs[node->updates - 1] : NO_VALUE;
 }
 
 // Appends a line for each node.

@@ -11,10 +11,11 @@ static void find_last_users(const Graph *graph, Life *lives) {
     lives[graph->output].last_user = graph_size(graph) + 1;
     for (Value value = graph_size(graph); value >= 1; value--) {
         const Node *node = graph_node(graph, value);
-        Value user = node->op == OP_SLICE ? lives[value].last_user : value;
-        for (int i = 0; i < MAX_INPUTS; i++)
+        for (int i = 0; i < MAX_INPUTS; i++) {
+            Value user = node->inputs[i] == node_shared_input(node) ? lives[value].last_user : value;
             if (lives[node->inputs[i]].last_user < user)
                 lives[node->inputs[i]].last_user = user;
+        }
     }
 }
 

@@ -226,6 +226,11 @@ static const OpRule rules[OP_COUNT] = {
     [OP_INPUT] = {"input", 0, 1, sizeof(int), false, input_shape},
     [OP_ATTEND_SPAN] = {"attend_span", 3, 3, sizeof(AttendSpan), false, attend_span_shape},
     [OP_POOL] = {"pool", 1, 1, sizeof(Pooling), false, wanted_shape},
+    [OP_ARGUMENT] = {"argument", 0, 0, sizeof(int), false, NULL},
+    [OP_DATA] = {"data", 0, 0, sizeof(const void *), false, data_shape},
+    [OP_RESULT] = {"result", 1, 1, sizeof(int), false, result_shape},
+    [OP_VIEW] = {"view", 1, 1, 0, false, view_shape},
+    [OP_REORDER] = {"reorder", 1, 2, sizeof(inlay_rounding), false, reorder_shape},
 };
 
 const OpRule *op_rule(Op op) {

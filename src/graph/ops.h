@@ -25,3 +25,9 @@ bool check_projection(const Projection *projection, int width, Error *error);
 typedef bool ShapeRule(const Graph *graph, Node *node, Error *error);
 ShapeRule route_shape, routed_shape, mix_shape, join_shape;
 ShapeRule linear_attend_shape, scan_shape;
+
+// For tensor ops. An input that is left out passes, and INLAY_NO_TYPE stands for any type.
+bool expect_tensor(const Graph *graph, const Node *node, int index, const char *name, Type type, int rank,
+                   const int64_t *sizes, Error *error);
+bool expect_broadcast(const Descriptor *found, const char *name, const Descriptor *whole, Error *error);
+ShapeRule data_shape, result_shape, view_shape, reorder_shape;

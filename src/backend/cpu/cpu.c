@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/calls.h"
 #include "base/memory.h"
 #include "base/processor.h"
 #include "graph/memory_plan.h"
@@ -30,10 +30,6 @@ static const Kernel *kernel_of(const Cpu *cpu, const Node *node) {
     return cpu->set->ops[node->op];
 }
 
-static size_t padded(size_t bytes) {
-    return round_up((int64_t)bytes, ALIGNMENT) + ALIGNMENT;
-}
-
 // An odd number of cache lines, so that a column's elements spread over the cache's sets.
 static size_t row_bytes(const Node *node) {
     size_t bytes = node->quantised ? node->width / QUANTISED_GROUP * sizeof(Group) : node->width * sizeof(float);
@@ -44,18 +40,6 @@ static size_t value_bytes(const Node *node, const int *capacities) {
     if (node->op == OP_CONSTANT || node->op == OP_SLICE || node->op == OP_STORE)
         return 0;
     return row_bytes(node) * capacities[node->rows];
-}
-
-static size_t prepared_bytes(const Cpu *cpu, const Node *node) {
-    const Kernel *kernel = kernel_of(cpu, node);
-    return kernel->prepared_bytes ? padded(kernel->prepared_bytes(node)) : 0;
-}
-
-static size_t scratch_bytes(const Cpu *cpu, const Call *call) {
-    const Kernel *kernel = kernel_of(cpu, call->node);
-    if (kernel->scratch_bytes)
-        return padded(kernel->scratch_bytes(call));
-    return call->node->quantised ? padded(call->node->width * sizeof(float)) : 0;
 }
 
 static View output_view(const Call *call, uint8_t *own) {
@@ -104,7 +88,7 @@ static void bind_memory(Cpu *cpu, View scratch) {
     uint8_t *prepared = cpu->memory;
     for (Call *call = cpu->calls + 1; call <= cpu->calls + graph_size(&cpu->graph); call++) {
         call->prepared = prepared;
-        prepared += prepared_bytes(cpu, call->node);
+        prepared += call_prepared_bytes(kernel_of(cpu, call->node), call);
         call->scratch = scratch;
     }
 }
@@ -120,8 +104,8 @@ static bool make_calls(Cpu *cpu, Error *error) {
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
         cpu->calls[value] = (Call){graph, node, .pool = cpu->pool};
-        prepared += prepared_bytes(cpu, node);
-        scratch = larger((int64_t)scratch, (int64_t)scratch_bytes(cpu, &cpu->calls[value]));
+        prepared += call_prepared_bytes(kernel_of(cpu, node), &cpu->calls[value]);
+        scratch = larger((int64_t)scratch, (int64_t)call_scratch_bytes(kernel_of(cpu, node), &cpu->calls[value]));
     }
     cpu->memory_size = prepared + scratch * cpu->backend.thread_count;
     cpu->memory = memory_reserve(cpu->memory_size);
@@ -227,13 +211,17 @@ static void close_cpu(Backend *backend) {
 
 Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error) {
     const InstructionSet *set = instruction_set_find(name, error);
+    if (set && graph->argument_count)
+        return cpu_open_tensors(set, graph, threads, error);
     Cpu *cpu = set ? malloc(sizeof *cpu) : NULL;
     if (!cpu) {
         fail_memory(error);
         return NULL;
     }
     threads = threads ? threads : (int)smaller(usable_cores(), MAX_THREADS);
-    *cpu = (Cpu){{set->name, threads, run, measure, .close = close_cpu}, set, .pool = pool_open(threads, error)};
+    *cpu = (Cpu){{set->name, threads, run, measure, .close = close_cpu, .graph = &cpu->graph},
+                 set,
+                 .pool = pool_open(threads, error)};
     cpu->backend.pool = cpu->pool;
     uint64_t mode = float_mode_enter(); // Passes compute too, when they fold constants.
     bool prepared = cpu->pool && prepare(cpu, graph, error);

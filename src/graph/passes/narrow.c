@@ -19,7 +19,7 @@ static Value visit(Rewrite *rewrite, Value value) {
     if (node.op != OP_QUANTISE || !rewrite_owns_input(rewrite, value, 0) ||
         !makes_whole_groups(rewrite->to, graph_input(rewrite->to, &node, 0)))
         return rewrite_add(rewrite, node);
-    BUFFER_ITEMS(&rewrite->to->nodes, Node)[node.inputs[0] - 1].quantised = true;
+    rewrite_edit(rewrite, node.inputs[0])->quantised = true;
     return node.inputs[0];
 }
 

@@ -7,7 +7,8 @@ static void mark_live(Rewrite *rewrite) {
     live[rewrite->from->output] = true;
     for (Value value = graph_size(rewrite->from); value >= 1; value--) {
         const Node *node = graph_node(rewrite->from, value);
-        live[value] |= op_rule(node->op)->writes_cache;
+        live[value] |= op_rule(node->op)->writes_cache || node->updates;
+        live[value] |= node->op == OP_ARGUMENT || node->op == OP_RESULT;
         for (int i = 0; live[value] && i < MAX_INPUTS; i++)
             live[node->inputs[i]] = true;
     }

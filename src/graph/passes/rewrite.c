@@ -1,9 +1,13 @@
 #include "graph/passes/rewrite.h"
 
+#include <stdlib.h>
+
 const Pass *const all_passes[] = {
     &pass_fold,  &pass_simplify, &pass_prune, &pass_wanted,   &pass_simplify, &pass_fuse,
     &pass_prune, &pass_merge,    &pass_lower, &pass_simplify, &pass_narrow,   NULL,
 };
+
+const Pass *const tensor_passes[] = {&pass_prune, &pass_layout, NULL};
 
 Node rewrite_node(const Rewrite *rewrite, Value value) {
     Node node = *graph_node(rewrite->from, value);
@@ -28,20 +32,22 @@ static bool visit_all(const Pass *pass, Rewrite *rewrite) {
 }
 
 bool pass_run(const Pass *pass, const Graph *from, Graph *to, Arena *arena, Error *error) {
-    Arena own = {0};
     size_t count = graph_size(from) + 1;
-    Rewrite rewrite = {
-        from,  to,   ARENA_NEW(&own, Value, count), ARENA_NEW(&own, int, count), ARENA_NEW(&own, bool, count),
-        arena, error};
-    bool done = rewrite.map && rewrite.uses && rewrite.marks ? visit_all(pass, &rewrite) : fail_memory(error);
-    arena_free(&own);
+    Value *map = calloc(count, sizeof(Value) + sizeof(int) + sizeof(bool));
+    if (!map)
+        return fail_memory(error);
+    Rewrite rewrite = {from, to, map, map + count, (bool *)(map + 2 * count), arena, error};
+    to->target = from->target;
+    bool done = visit_all(pass, &rewrite);
+    free(map);
     return done || fail_in(error, "the %s pass", pass->name);
 }
 
 bool passes_run(const Graph *from, Graph *to, Arena *arena, Error *error) {
-    for (const Pass *const *pass = all_passes; *pass; pass++) {
+    const Pass *const *first = from->argument_count ? tensor_passes : all_passes;
+    for (const Pass *const *pass = first; *pass; pass++) {
         Graph next = {0};
-        bool done = pass_run(*pass, pass == all_passes ? from : to, &next, arena, error);
+        bool done = pass_run(*pass, pass == first ? from : to, &next, arena, error);
         graph_free(to);
         *to = next;
         if (!done)

@@ -25,6 +25,11 @@ static inline Value rewrite_copy(Rewrite *rewrite, Value value) {
     return rewrite_add(rewrite, rewrite_node(rewrite, value));
 }
 
+// A node of the new graph, until the next is added.
+static inline Node *rewrite_edit(Rewrite *rewrite, Value value) {
+    return &BUFFER_ITEMS(&rewrite->to->nodes, Node)[value - 1];
+}
+
 // Whether an old node is the only user of one of its inputs.
 static inline bool rewrite_owns_input(const Rewrite *rewrite, Value value, int index) {
     return rewrite->uses[graph_node(rewrite->from, value)->inputs[index]] == 1;

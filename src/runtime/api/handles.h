@@ -4,6 +4,7 @@
 #include <inlay/inlay.h>
 #include <pthread.h>
 
+#include "base/report.h"
 #include "models/model.h"
 #include "runtime/scheduler.h"
 
@@ -73,18 +74,6 @@ inlay_reply *reply_handle_open(inlay_model *model, const char *request, inlay_re
 
 // Fails if the session is NULL or a reply is using it.
 bool session_check_idle(const inlay_session *session, Error *error);
-
-static inline bool check_given(const void *argument, const char *name, Error *error) {
-    return argument || fail(error, "the %s is NULL", name);
-}
-
-// Both make the error this thread's last, and return what a public function gives on failure.
-void *report_null(const Error *error);
-int32_t report_status(const Error *error);
-
-// Hands the buffer's bytes to the caller, or frees them and reports if the error or the buffer has failed. `length` may
-// be NULL.
-void *hand_over(Buffer *result, uint64_t *length, Error *error);
 
 static inline json_object *parse_request(const char *request, Error *error) {
     return check_given(request, "request", error) ? json_parse_object(text_of(request), error) : NULL;

@@ -1,17 +1,12 @@
-// How results and errors cross the public interface.
+// The version, the last error, and freeing results.
+#include <inlay/inlay.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "runtime/api/handles.h"
-
-static _Thread_local Error last_error;
+#include "base/report.h"
 
 const char *inlay_version(void) {
     return INLAY_VERSION;
-}
-
-const char *inlay_last_error(void) {
-    return last_error.message;
 }
 
 void inlay_free(void *result) {
@@ -29,25 +24,7 @@ static void mend_encoding(char *message) {
     }
 }
 
-void *report_null(const Error *error) {
-    last_error = *error;
-    mend_encoding(last_error.message);
-    return NULL;
-}
-
-int32_t report_status(const Error *error) {
-    report_null(error);
-    return -1;
-}
-
-void *hand_over(Buffer *result, uint64_t *length, Error *error) {
-    // An empty result must not be NULL either.
-    if (!buffer_extend(result, 0))
-        fail_memory(error);
-    if (length)
-        *length = failed(error) ? 0 : result->length;
-    if (!failed(error))
-        return result->data;
-    buffer_free(result);
-    return report_null(error);
+const char *inlay_last_error(void) {
+    mend_encoding(last_error()->message);
+    return last_error()->message;
 }

@@ -9,8 +9,8 @@ static int length_of(const Node *node) {
 }
 
 // A row for each tap, then the bias, then room for one column's taps.
-static size_t prepared_bytes(const Node *node) {
-    return ((length_of(node) + 1) * state_stride(node->width) + length_of(node)) * sizeof(float);
+static size_t prepared_bytes(const Call *call) {
+    return ((length_of(call->node) + 1) * state_stride(call->node->width) + length_of(call->node)) * sizeof(float);
 }
 
 static void prepare(const Call *call) {
@@ -41,8 +41,10 @@ static void convolve_columns(const Call *call, const Span *span, int first, int 
     for (int token = 0; token < span->count; token++) {
         float *out = view_row(call->output, span->first_row + token);
         if (token + ROWS_AHEAD < span->count) {
-            prefetch_bytes(input_at(call, span, token + ROWS_AHEAD + length - 1) + first, (end - first) * sizeof(float));
-            prefetch_bytes(beyond(out + first, ROWS_AHEAD * (intptr_t)call->output.stride), (end - first) * sizeof(float));
+            prefetch_bytes(input_at(call, span, token + ROWS_AHEAD + length - 1) + first,
+                           (end - first) * sizeof(float));
+            prefetch_bytes(beyond(out + first, ROWS_AHEAD * (intptr_t)call->output.stride),
+                           (end - first) * sizeof(float));
         }
         const float *sums = taps + length * stride;
         for (int tap = 0; tap < length; tap++, sums = out) {

@@ -34,8 +34,8 @@ static size_t vector_stride(const Node *node) {
     return state_stride(larger(node->width, (int64_t)attend->key_head_count * attend->key_size));
 }
 
-static size_t prepared_bytes(const Node *node) {
-    return LINEAR_VECTOR_COUNT * vector_stride(node) * sizeof(float);
+static size_t prepared_bytes(const Call *call) {
+    return LINEAR_VECTOR_COUNT * vector_stride(call->node) * sizeof(float);
 }
 
 static void prepare(const Call *call) {

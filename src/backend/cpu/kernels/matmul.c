@@ -12,10 +12,10 @@ typedef struct {
     int block_tokens, unit_rows, unit_count;
 } Job;
 
-static size_t prepared_bytes(const Node *node) {
+static size_t prepared_bytes(const Call *call) {
     size_t bytes = sizeof(Prepared);
-    for (int i = 0; i < node->matmul.count; i++)
-        bytes += ISA(part_bytes)(&node->matmul.projections[i]);
+    for (int i = 0; i < call->node->matmul.count; i++)
+        bytes += ISA(part_bytes)(&call->node->matmul.projections[i]);
     return bytes;
 }
 

@@ -5,6 +5,15 @@
 
 static const Kernel view = {0};
 
+extern const InstructionSet ISA(set);
+
+static bool choose_layouts(const Graph *graph, const Node *node, Layouts *layouts) {
+    const Kernel *kernel = ISA(set).ops[node->op];
+    if (kernel->choose)
+        kernel->choose(graph, node, layouts);
+    return kernel->choose != NULL;
+}
+
 const InstructionSet ISA(set) = {
     .name = "cpu:" QUOTED(ISA_NAME),
     .ops =
@@ -35,7 +44,13 @@ const InstructionSet ISA(set) = {
             [OP_INPUT] = &ISA(input),
             [OP_ATTEND_SPAN] = &ISA(attend_span),
             [OP_POOL] = &ISA(pool),
+            [OP_ARGUMENT] = &view,
+            [OP_DATA] = &view,
+            [OP_RESULT] = &view,
+            [OP_VIEW] = &view,
+            [OP_REORDER] = &ISA(reorder),
         },
     .quantise = ISA(quantise),
     .measure = ISA(measure),
+    .target = {choose_layouts, sizeof(Floats)},
 };

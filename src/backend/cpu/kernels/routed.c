@@ -42,10 +42,10 @@ static size_t tables_bytes(const Routed *routed) {
     return round_up((int64_t)bytes, ALIGNMENT);
 }
 
-static size_t prepared_bytes(const Node *node) {
-    size_t bytes = tables_bytes(&node->routed);
-    for (int i = 0; i < part_count(&node->routed); i++)
-        bytes += ISA(part_bytes)(projection_at(&node->routed, i));
+static size_t prepared_bytes(const Call *call) {
+    size_t bytes = tables_bytes(&call->node->routed);
+    for (int i = 0; i < part_count(&call->node->routed); i++)
+        bytes += ISA(part_bytes)(projection_at(&call->node->routed, i));
     return bytes;
 }
 

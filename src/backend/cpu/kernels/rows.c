@@ -6,8 +6,8 @@ static const float *input(const Call *call, int index, int row) {
     return view_row(call->inputs[index], row);
 }
 
-static size_t constant_bytes(const Node *node) {
-    return node->width * sizeof(float);
+static size_t constant_bytes(const Call *call) {
+    return call->node->width * sizeof(float);
 }
 
 static void prepare_constant(const Call *call) {

@@ -179,8 +179,10 @@ static void scan_items(const void *argument, int first, int end, int worker) {
     }
 }
 
-static size_t prepared_bytes(const Node *node) {
-    return node->scan.by_column ? sizeof(float) * round_up(node->width, STRIP) * node->scan.state_length : 0;
+static size_t prepared_bytes(const Call *call) {
+    return call->node->scan.by_column
+               ? sizeof(float) * round_up(call->node->width, STRIP) * call->node->scan.state_length
+               : 0;
 }
 
 // Lays each column's rates out as its state is. They are a constant, so they are ready.

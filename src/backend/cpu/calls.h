@@ -1,0 +1,14 @@
+// What running a model's steps and running a graph of tensors have in common.
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels.h"
+
+static inline size_t padded(size_t bytes) {
+    return round_up((int64_t)bytes, ALIGNMENT) + ALIGNMENT;
+}
+
+size_t call_prepared_bytes(const Kernel *kernel, const Call *call);
+size_t call_scratch_bytes(const Kernel *kernel, const Call *call);
+
+Backend *cpu_open_tensors(const InstructionSet *set, const Graph *graph, int threads, Error *error);

@@ -1,0 +1,117 @@
+// Inlay's tensor library: describe tensors, build a graph of one op or many, compile it once, and run it many times.
+// docs/tensors.md is the manual.
+//
+// Errors     A function that fails returns NULL, -1 or the value 0, and inlay_last_error() says why. A graph keeps its
+//            first error, and every later call on it fails with that error, so checking inlay_compile is enough.
+// Ownership  Arguments are only borrowed, a constant's data until the graph is compiled. A program outlives its graph.
+//            Closing NULL does nothing.
+// Threads    A program may be run from many threads at once; a graph is built by one at a time.
+#ifndef INLAY_TENSOR_H
+#define INLAY_TENSOR_H
+
+#include <inlay/inlay.h>
+
+#include "tensor_types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+// Types
+
+int32_t inlay_type_size(inlay_type type);                  // In bytes; 0 for no type.
+int32_t inlay_type_widens(inlay_type from, inlay_type to); // 1 if `to` holds every value of `from`, or else 0.
+
+// What sums are kept in. The direction says which of the three is written. INLAY_NO_TYPE is an error.
+inlay_type inlay_accumulator_type(inlay_type source, inlay_type weights, inlay_type destination,
+                                  inlay_direction direction);
+
+// Descriptors
+
+// `tag` is such as "nchw", "ba", "gOIhw4i16o4i_s8s8", "FRACTAL_NZ" or "any"; NULL is row-major.
+int32_t inlay_describe(inlay_descriptor *out, inlay_type type, int32_t rank, const int64_t *sizes, const char *tag);
+int32_t inlay_describe_strided(inlay_descriptor *out, inlay_type type, int32_t rank, const int64_t *sizes,
+                               const int64_t *strides);
+
+// Part of a tensor, in the same buffer. It may not cut a block.
+int32_t inlay_describe_view(inlay_descriptor *out, const inlay_descriptor *whole, const int64_t *sizes,
+                            const int64_t *starts);
+
+int64_t inlay_descriptor_size(const inlay_descriptor *descriptor); // The bytes that its buffer needs.
+int64_t inlay_descriptor_offset(const inlay_descriptor *descriptor, const int64_t *index); // In elements.
+int32_t inlay_descriptor_equal(const inlay_descriptor *a, const inlay_descriptor *b);      // 1 if they place all alike.
+uint64_t inlay_descriptor_hash(const inlay_descriptor *descriptor); // The same for equal descriptors; 0 for NULL.
+
+// Graphs
+
+typedef struct inlay_graph inlay_graph;
+typedef int32_t inlay_value; // A tensor in a graph. 0 stands for an optional operand that is left out.
+
+inlay_graph *inlay_graph_open(void);
+void inlay_graph_close(inlay_graph *graph);
+
+// Inputs and outputs are the program's arguments, numbered together from 0 in the order of these calls. An output's
+// descriptor has the value's type and sizes; NULL is row-major. inlay_graph_output returns the argument's number.
+inlay_value inlay_graph_input(inlay_graph *graph, const inlay_descriptor *descriptor);
+int32_t inlay_graph_output(inlay_graph *graph, inlay_value value, const inlay_descriptor *descriptor);
+
+// `size` is in bytes. Compiling copies the data, in whatever form its ops want.
+inlay_value inlay_graph_constant(inlay_graph *graph, const inlay_descriptor *descriptor, const void *data,
+                                 uint64_t size);
+
+// The value's type and sizes. Its layout may still be INLAY_ANY.
+int32_t inlay_value_descriptor(inlay_graph *graph, inlay_value value, inlay_descriptor *out);
+
+// Programs
+
+typedef struct inlay_program inlay_program;
+
+typedef struct inlay_compile_options {
+    const char *backend; // "cpu", "cpu:avx2" and so on, or "reference". NULL is "cpu".
+    int32_t threads;     // 0 for one a core.
+} inlay_compile_options;
+
+inlay_program *inlay_compile(inlay_graph *graph, const inlay_compile_options *options); // `options` may be NULL.
+void inlay_program_close(inlay_program *program);
+
+// An argument's descriptor, with INLAY_ANY resolved. It lives as long as the program.
+const inlay_descriptor *inlay_program_argument(const inlay_program *program, int32_t index);
+
+// Takes a buffer for each argument. One that is written may overlap no other.
+int32_t inlay_run(const inlay_program *program, const inlay_buffer *buffers, int32_t count);
+
+// Reorder, reshape and pad
+
+// x × scales, in the type and layout of `to`. Integers are rounded and saturate. The optional f32 `scales` have x's
+// rank, and along each axis x's size or 1.
+inlay_value inlay_reorder(inlay_graph *graph, inlay_value x, const inlay_descriptor *to, inlay_value scales,
+                          inlay_rounding rounding);
+
+// The same elements in row-major order, with other sizes.
+inlay_value inlay_reshape(inlay_graph *graph, inlay_value x, int32_t rank, const int64_t *sizes);
+
+// Elementwise ops, softmax and norms
+
+typedef enum inlay_activation {
+    INLAY_NO_ACTIVATION,
+    INLAY_SILU,
+    INLAY_GELU,
+    INLAY_GELU_TANH,
+    INLAY_RELU,
+    INLAY_RELU_SQUARED,
+    INLAY_SIGMOID,
+    INLAY_TANH,
+    INLAY_SOFTPLUS,
+    INLAY_EXP,
+} inlay_activation;
+
+// Matmul, inner product and RNNs
+
+// Convolution and pooling
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

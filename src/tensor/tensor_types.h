@@ -1,0 +1,51 @@
+// The plain data of tensor.h, which the layers below its functions use too.
+#ifndef INLAY_TENSOR_TYPES_H
+#define INLAY_TENSOR_TYPES_H
+
+#include <stdint.h>
+
+typedef enum inlay_type {
+    INLAY_NO_TYPE,
+    INLAY_F32,
+    INLAY_F16,
+    INLAY_BF16,
+    INLAY_S32,
+    INLAY_S16,
+    INLAY_S8,
+    INLAY_U8,
+} inlay_type;
+
+typedef enum inlay_direction { INLAY_FORWARD, INLAY_BACKWARD_DATA, INLAY_BACKWARD_WEIGHTS } inlay_direction;
+
+typedef enum inlay_rounding { INLAY_ROUND_NEAREST_EVEN, INLAY_ROUND_DOWN, INLAY_ROUND_TO_ZERO } inlay_rounding;
+
+enum { INLAY_MAX_RANK = 6, INLAY_MAX_BLOCKS = 12 };
+
+typedef enum inlay_layout {
+    INLAY_EMPTY,    // No tensor: a zeroed descriptor.
+    INLAY_ANY,      // The library chooses, when it compiles.
+    INLAY_BLOCKED,  // Plain, strided or blocked.
+    INLAY_WINOGRAD, // 3 × 3 weights, transformed along their last two axes, and then blocked.
+} inlay_layout;
+
+// A tensor's type, sizes and place in memory. It owns nothing. Read its fields, but make it with inlay_describe and its
+// kin.
+typedef struct inlay_descriptor {
+    inlay_type type;
+    inlay_layout layout;
+    int32_t rank, block_count;
+    int64_t sizes[INLAY_MAX_RANK];         // In the logical order, whatever the layout.
+    int64_t padded[INLAY_MAX_RANK];        // As stored: whole blocks, or transformed.
+    int64_t strides[INLAY_MAX_RANK];       // From one block of an axis to the next, in elements.
+    int64_t offset;                        // Of the first element, in elements.
+    int32_t block_sizes[INLAY_MAX_BLOCKS]; // Outermost first.
+    uint8_t block_axes[INLAY_MAX_BLOCKS];
+    uint32_t compensated_axes; // If not 0, an s32 follows the data for each padded index of these axes (a bit each).
+} inlay_descriptor;
+
+typedef struct inlay_buffer {
+    void *data;
+    uint64_t size; // In bytes.
+} inlay_buffer;
+
+#endif
