@@ -177,7 +177,7 @@ BAD_REQUESTS = [
     (HELLO | {"logit_bias": {"5": 101}}, "-100 to 100"),
     (HELLO | {"n": 129}, '"n"'),
     (HELLO | {"temprature": 0}, '"temprature"'),
-    (HELLO | {"tools": [{"type": "function", "function": {"name": "f"}}]}, '"tools"'),
+    (HELLO | {"tools": [{"type": "function", "function": {}}]}, '"name"'),
 ]
 
 

@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/console.h"
 #include "cli/input.h"
@@ -22,6 +23,7 @@ const Option setting_options[] = {
     {"logit-bias", OPTION_JSON, "JSON", "adds to some tokens' logits, such as '{\"42\": -100}'", 0},
     {"seed", OPTION_INTEGER, "N", "the same seed gives the same reply (default: random)", 0},
     {"stop", OPTION_TEXTS, "TEXT", "end a reply before this text; may be repeated", 0},
+    {"reasoning-effort", OPTION_TEXT, "LEVEL", "how hard a reasoning model thinks: none, low, medium or high", 0},
     {"chat-template-kwargs", OPTION_JSON, "JSON", "variables for the template: '{\"enable_thinking\": false}'", 0},
     {0},
 };
@@ -140,6 +142,33 @@ static void show_summary(const Conversation *conversation, json_object *summary)
                 rate(generated - 1, number_at(summary, "generate_nanoseconds")), to_json(member(summary, "seed")));
 }
 
+// Thinking is for the person who waits, so it goes to standard error, and only if that is a terminal.
+static void show_thinking(const char *text, size_t length) {
+    if (!isatty(STDERR_FILENO))
+        return;
+    fputs("\033[2m", stderr);
+    show_text(stderr, text, length);
+    fputs("\033[0m", stderr);
+}
+
+// As inlay_reply_next, but it shows the thinking on the way.
+static int32_t next_piece(inlay_reply *reply, const char **piece) {
+    inlay_event event = {0};
+    bool has_thought = false;
+    int32_t status;
+    while ((status = inlay_reply_read(reply, &event, -1)) >= 0 && event.kind != INLAY_EVENT_CONTENT &&
+           event.kind != INLAY_EVENT_END) {
+        if (status && event.kind == INLAY_EVENT_REASONING) {
+            show_thinking(event.text, event.length);
+            has_thought = true;
+        }
+    }
+    if (has_thought)
+        show_thinking("\n\n", 2);
+    *piece = event.text;
+    return status < 0 ? -1 : event.kind == INLAY_EVENT_END ? 0 : event.length;
+}
+
 static json_object *stream(inlay_reply *reply) {
     char *text = NULL;
     size_t size = 0;
@@ -147,7 +176,7 @@ static json_object *stream(inlay_reply *reply) {
     const char *piece;
     int32_t length = 0;
     in_progress = reply;
-    while (fflush(stdout) == 0 && (length = inlay_reply_next(reply, &piece)) > 0) {
+    while (fflush(stdout) == 0 && (length = next_piece(reply, &piece)) > 0) {
         show_text(stdout, piece, length);
         fwrite(piece, 1, length, kept);
     }

@@ -41,3 +41,20 @@ static inline bool text_ends_with(Text text, Text end) {
     return text.length >= end.length &&
            (end.length == 0 || text_equal(text_slice(text, text.length - end.length, text.length), end));
 }
+
+static inline bool text_holds(Text text, const char *part) {
+    return text.length && memmem(text.data, text.length, part, strlen(part));
+}
+
+// White space, as JSON has it.
+static inline bool byte_is_blank(char byte) {
+    return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
+}
+
+static inline Text text_trim(Text text) {
+    while (text.length && byte_is_blank(text.data[0]))
+        text = text_slice(text, 1, text.length);
+    while (text.length && byte_is_blank(text.data[text.length - 1]))
+        text.length--;
+    return text;
+}

@@ -19,6 +19,11 @@ json_object *json_read(const char *path, Error *error);
 // NULL where the key is absent or null, or `object` is not an object.
 json_object *json_member(const json_object *object, const char *key);
 
+// An array's, and 0 for any other value.
+static inline size_t json_length(const json_object *array) {
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
 // A string's bytes, which end in a NUL and may hold others. Empty for any other value.
 Text json_text(const json_object *string);
 

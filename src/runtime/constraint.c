@@ -1,64 +1,41 @@
 #include "runtime/constraint.h"
 
-#include "base/sizes.h"
-
-// No template writes more tokens than this after the tag that opens a thought.
-enum { OPENING_TOKENS = 8 };
-
-static bool read_format(json_object *format, bool *wants_json, json_object **schema, Error *error) {
-    Text type = json_text(json_member(format, "type"));
-    json_object *wrapper = NULL;
-    *wants_json = !text_is(type, "text");
-    if (!*wants_json || text_is(type, "json_object")) {
-        *schema = json_member(format, "schema");
-        return true;
-    }
-    if (!text_is(type, "json_schema"))
-        return fail(error, "\"type\" must be \"text\", \"json_object\" or \"json_schema\"");
-    return json_get_object(format, "json_schema", &wrapper, error) &&
-           ((*schema = json_member(wrapper, "schema")) || fail(error, "\"json_schema\" needs a \"schema\""));
+static bool begins_call(const Request *request, const ReplyParser *parser, int32_t token) {
+    Text text = text_trim(tokenizer_bytes(request->language.tokenizer, token, false));
+    bool is_leading = parser->state == PARSE_OPENING || parser->state == PARSE_LEADING;
+    return parser->state == PARSE_CALL || (is_leading && text_starts_with(text, text_of("{")));
 }
 
-bool response_format_read(json_object *json, bool *wants_json, json_object **schema, Error *error) {
-    json_object *format = NULL;
-    *wants_json = false;
-    *schema = NULL;
-    return json_get_object(json, "response_format", &format, error) &&
-           (!format || read_format(format, wants_json, schema, error) || fail_in(error, "\"response_format\""));
-}
-
-static bool prompt_opens_thought(const Request *request) {
-    Buffer tail = {0};
-    for (int i = (int)larger(0, request_length(request) - OPENING_TOKENS); i < request_length(request); i++)
-        buffer_append_text(
-            &tail, tokenizer_bytes(request->language.tokenizer, BUFFER_ITEMS(&request->prompt, int32_t)[i], false));
-    Text text = buffer_text(&tail);
-    while (text_ends_with(text, text_of("\n")))
-        text.length--;
-    bool opens = request->language.chat && text_ends_with(text, text_of("<think>"));
-    buffer_free(&tail);
-    return opens;
-}
-
-static bool find_end_tokens(Request *request, Error *error) {
-    for (int32_t token = 0; !request->ignore_eos && token < request->language.vocabulary_size; token++)
-        if (language_ends_turn(&request->language, token))
-            buffer_append(&request->end_tokens, &token, sizeof token);
-    return !request->end_tokens.failed || fail_memory(error);
-}
-
-bool constraint_read(Request *request, json_object *json, Error *error) {
-    bool wants_json;
-    json_object *schema;
-    if (!response_format_read(json, &wants_json, &schema, error) || !wants_json)
-        return !failed(error);
-    Grammar *grammar = request->grammar = grammar_open(request->language.tokenizer, error);
-    if (!grammar)
+static bool choose_within(GrammarMatcher *matcher, const Request *request, const ReplyParser *parser, Sampler *sampler,
+                          const float *logits, int32_t *token, Error *error) {
+    const uint64_t *mask = grammar_mask(matcher, error);
+    if (!mask)
         return false;
-    Rule value = schema ? grammar_schema(grammar, schema, (SchemaStyle){0}) : grammar_any_object(grammar);
-    Rule root = GRAMMAR_SEQUENCE(grammar, grammar_space(grammar), value);
-    if (prompt_opens_thought(request))
-        root = GRAMMAR_SEQUENCE(grammar, grammar_until(grammar, text_of("</think>")), root);
-    return (grammar_finish(grammar, root, error) || fail_in(error, "\"response_format\"")) &&
-           find_end_tokens(request, error);
+    sampler_restrict(sampler, mask);
+    bool may_end = !request->ignore_eos && (grammar_may_end(matcher) ||
+                                            (request->grammar.reach == REACH_FREE_END && parser->state != PARSE_CALL));
+    for (size_t i = 0; may_end && i < BUFFER_COUNT(&request->end_tokens, int32_t); i++)
+        sampler_permit(sampler, BUFFER_ITEMS(&request->end_tokens, int32_t)[i]);
+    if ((*token = sampler_choose(sampler, logits)) < 0)
+        return fail(error, "no token that the format allows has a finite score");
+    return !mask_has(mask, *token) || grammar_accept(matcher, *token, error);
+}
+
+bool constraint_choose(Constraint *constraint, const Request *request, const ReplyParser *parser, Sampler *sampler,
+                       const float *logits, int32_t *token, Error *error) {
+    const ReplyGrammar *grammar = &request->grammar;
+    if (!constraint->matcher && (!grammar->grammar || grammar->reach == REACH_FROM_BRACE)) {
+        if ((*token = sampler_choose(sampler, logits)) < 0)
+            return fail(error, "no token has a finite score");
+        if (!grammar->grammar || !begins_call(request, parser, *token))
+            return true;
+    }
+    if (!constraint->matcher)
+        constraint->matcher = grammar_matcher_open(grammar->grammar, request->language.token_index, error);
+    return constraint->matcher && choose_within(constraint->matcher, request, parser, sampler, logits, token, error);
+}
+
+void constraint_free(Constraint *constraint) {
+    grammar_matcher_close(constraint->matcher);
+    constraint->matcher = NULL;
 }

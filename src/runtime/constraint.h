@@ -1,10 +1,21 @@
-// What a request allows its reply to say.
+// Chooses one reply's tokens within its request's grammar, if it has one.
 #pragma once
 
 #include "runtime/request.h"
+#include "runtime/sampler.h"
+#include "text/tools/parser.h"
 
-// Checks `response_format`, and says whether it asks for JSON. `*schema` is NULL if any object will do.
-bool response_format_read(json_object *json, bool *wants_json, json_object **schema, Error *error);
+// Zeroed, it is ready to use.
+typedef struct {
+    GrammarMatcher *matcher; // From the first token that the grammar governs.
+} Constraint;
 
-// Gives the request its grammar and its end tokens, if it asks for a format. Its prompt has been read.
-bool constraint_read(Request *request, json_object *json, Error *error);
+// The parser has seen the reply so far.
+bool constraint_choose(Constraint *constraint, const Request *request, const ReplyParser *parser, Sampler *sampler,
+                       const float *logits, int32_t *token, Error *error);
+
+static inline bool constraint_is_complete(const Constraint *constraint) {
+    return constraint->matcher && grammar_must_end(constraint->matcher);
+}
+
+void constraint_free(Constraint *constraint);

@@ -1,5 +1,6 @@
 #include "runtime/embedder_input.h"
 
+#include "files/json_build.h"
 #include <utf8proc.h>
 
 #include "base/sizes.h"
@@ -72,28 +73,22 @@ static bool encode_framed(const InputFormat *format, Text text, int limit, Buffe
     return encoded;
 }
 
-static bool put_new(json_object *object, const char *key, json_object *value) {
-    if (value && (key ? json_object_object_add(object, key, value) : json_object_array_add(object, value)) == 0)
-        return true;
-    json_object_put(value);
-    return false;
-}
-
 static bool add_message(json_object *messages, const char *role, Text content) {
     json_object *message = json_object_new_object();
-    return put_new(messages, NULL, message) && put_new(message, "role", json_object_new_string(role)) &&
-           put_new(message, "content", json_object_new_string_len(content.data, (int)content.length));
+    return json_append(messages, message) && json_put(message, "role", json_object_new_string(role)) &&
+           json_put(message, "content", json_new_text(content));
 }
 
 // With the roles that sentence-transformers gives.
 static bool render_chat(const InputFormat *format, Text text, ChatPrompt *prompt, Error *error) {
     bool pair = format->embedder->task == TASK_RERANK;
     json_object *request = json_object_new_object(), *messages = request ? json_object_new_array() : NULL;
-    bool built = put_new(request, "messages", messages) &&
-                 put_new(request, "add_generation_prompt", json_object_new_boolean(format->embedder->asks_for_reply)) &&
-                 (!format->prompt.length || add_message(messages, "system", format->prompt)) &&
-                 (!pair || add_message(messages, "query", format->query)) &&
-                 add_message(messages, pair ? "document" : "user", text);
+    bool built =
+        json_put(request, "messages", messages) &&
+        json_put(request, "add_generation_prompt", json_object_new_boolean(format->embedder->asks_for_reply)) &&
+        (!format->prompt.length || add_message(messages, "system", format->prompt)) &&
+        (!pair || add_message(messages, "query", format->query)) &&
+        add_message(messages, pair ? "document" : "user", text);
     bool rendered = built ? chat_template_render(format->chat, request, prompt, error) : fail_memory(error);
     json_object_put(request);
     return rendered;

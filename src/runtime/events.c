@@ -1,7 +1,5 @@
 #include "runtime/events.h"
 
-#include "files/json.h"
-
 void events_add(Buffer *events, int kind, int choice, int call, Text text) {
     inlay_event event = {NULL, (int32_t)text.length, kind, choice, call};
     char *record = buffer_extend(events, sizeof event + text.length + 1);
@@ -19,14 +17,4 @@ bool events_next(const Buffer *events, size_t *offset, inlay_event *event) {
     event->text = events->data + *offset + sizeof *event;
     *offset += sizeof *event + event->length + 1;
     return true;
-}
-
-void append_json_string(Buffer *out, Text text) {
-    json_object *string = json_object_new_string_len(text.data, (int)text.length);
-    const char *json = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    if (json)
-        buffer_append_text(out, text_of(json));
-    else
-        out->failed = true;
-    json_object_put(string);
 }

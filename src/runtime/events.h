@@ -3,12 +3,9 @@
 
 #include <inlay/inlay.h>
 
-#include "base/buffer.h"
+#include "files/json_build.h"
 
 void events_add(Buffer *events, int kind, int choice, int call, Text text);
 
 // The event at `*offset`, which moves past it. Its text lies in the buffer. False at the end.
 bool events_next(const Buffer *events, size_t *offset, inlay_event *event);
-
-// Appends valid UTF-8 as a JSON string.
-void append_json_string(Buffer *out, Text text);

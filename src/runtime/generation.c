@@ -1,6 +1,7 @@
 #include "runtime/generation.h"
 
 #include <math.h>
+#include <xxhash.h>
 
 #include "runtime/logprobs.h"
 
@@ -16,6 +17,11 @@ static void prime_sampler(Generation *generation) {
             sampler_observe(generation->sampler, generation_tokens(generation)[i], false);
 }
 
+static void add_event(void *context, int kind, int call, Text text) {
+    Generation *generation = context;
+    events_add(&generation->events, kind, generation->index, call, text);
+}
+
 bool generation_start(Generation *generation, Error *error) {
     const Request *request = generation->request;
     if (generation->sampler)
@@ -26,9 +32,10 @@ bool generation_start(Generation *generation, Error *error) {
         return fail_memory(error);
     generation->stream.stops = BUFFER_ITEMS(&request->stops, Text);
     generation->stream.stop_count = BUFFER_COUNT(&request->stops, Text);
+    uint64_t identity = XXH3_64bits_withSeed(request->prompt.data, request->prompt.length, (uint64_t)seed);
+    generation->parser = reply_parser(&request->plan, identity, add_event, generation);
     prime_sampler(generation);
-    return !request->grammar ||
-           (generation->matcher = grammar_matcher_open(request->grammar, request->language.token_index, error));
+    return true;
 }
 
 void generation_close(Generation *generation) {
@@ -38,18 +45,12 @@ void generation_close(Generation *generation) {
     buffer_free(&generation->held_logprobs);
     sampler_close(generation->sampler);
     generation->sampler = NULL;
-    grammar_matcher_close(generation->matcher);
-    generation->matcher = NULL;
+    constraint_free(&generation->constraint);
     text_stream_free(&generation->stream);
+    reply_parser_free(&generation->parser);
 }
 
 // Events
-
-static void emit(Generation *generation, int kind, int call, const Buffer *text) {
-    generation->events.failed |= text->failed;
-    if (text->length)
-        events_add(&generation->events, kind, generation->index, call, buffer_text(text));
-}
 
 static void hold_logprobs(Generation *generation, const float *logits, int32_t token, bool first) {
     Buffer json = {0};
@@ -77,8 +78,14 @@ static void release_logprobs(Generation *generation) {
 // All that the reply says passes through here, once stop strings have been looked for.
 static void show(Generation *generation) {
     release_logprobs(generation);
-    emit(generation, INLAY_EVENT_CONTENT, 0, &generation->shown);
+    generation->events.failed |= !reply_parser_push(&generation->parser, buffer_text(&generation->shown));
     buffer_truncate(&generation->shown, 0);
+}
+
+// The parser sees the control tokens that mark thinking and calls. No stop string reaches across one.
+static bool pass_marker(Generation *generation, Text marker) {
+    return !marker.length || (text_stream_finish(&generation->stream, &generation->shown) &&
+                              (generation->stream.stopped_by || buffer_append_text(&generation->shown, marker)));
 }
 
 static bool speak(Generation *generation, const float *logits, int32_t token) {
@@ -87,7 +94,7 @@ static bool speak(Generation *generation, const float *logits, int32_t token) {
     if (generation->request->logprobs)
         hold_logprobs(generation, logits, token, first);
     if (tokenizer_is_control(tokenizer, token))
-        return true;
+        return pass_marker(generation, reply_plan_control(&generation->request->plan, token));
     generation->has_spoken = true;
     return text_stream_push(&generation->stream, tokenizer_bytes(tokenizer, token, first), &generation->shown);
 }
@@ -112,7 +119,8 @@ static void end(Generation *generation, Finish finish, const Text *stop) {
     if (stop)
         append_json_string(&json, *stop);
     buffer_print(&json, ",\"completion_tokens\":%d}", generation->chosen_count);
-    emit(generation, INLAY_EVENT_FINISH, 0, &json);
+    generation->events.failed |= json.failed;
+    add_event(generation, INLAY_EVENT_FINISH, 0, buffer_text(&json));
     buffer_free(&json);
 }
 
@@ -132,50 +140,31 @@ static const Text *stop_that_names(const Generation *generation, int32_t token) 
     return NULL;
 }
 
-static const uint64_t *restrict_to_grammar(Generation *generation, Error *error) {
-    const Buffer *ends = &generation->request->end_tokens;
-    size_t end_count = grammar_may_end(generation->matcher) ? BUFFER_COUNT(ends, int32_t) : 0;
-    const uint64_t *mask = grammar_mask(generation->matcher, error);
-    if (!mask)
-        return NULL;
-    sampler_restrict(generation->sampler, mask);
-    for (size_t i = 0; i < end_count; i++)
-        sampler_permit(generation->sampler, BUFFER_ITEMS(ends, int32_t)[i]);
-    return mask;
-}
-
-static bool choose(Generation *generation, const float *logits, int32_t *token, Error *error) {
-    const uint64_t *mask = NULL;
-    if (generation->matcher && !(mask = restrict_to_grammar(generation, error)))
-        return false;
-    *token = sampler_choose(generation->sampler, logits);
-    if (*token < 0)
-        return fail(error, "no token %shas a finite score", mask ? "that the format allows " : "");
-    return !mask || !mask_has(mask, *token) || grammar_accept(generation->matcher, *token, error);
-}
-
-static bool ends_turn(const Generation *generation, int32_t token) {
-    return !generation->request->ignore_eos && language_ends_turn(&generation->request->language, token) &&
-           (!generation->matcher || grammar_may_end(generation->matcher));
+// `ends_turn` says that the model or its grammar has ended the reply, and `stop` is the string that did, or NULL.
+static void conclude(Generation *generation, bool ends_turn, const Text *stop) {
+    generation->events.failed |= !text_stream_finish(&generation->stream, &generation->shown);
+    show(generation);
+    generation->events.failed |= !reply_parser_finish(&generation->parser, ends_turn);
+    stop = generation->stream.stopped_by ? generation->stream.stopped_by : stop;
+    Finish finish = generation->parser.call_count ? FINISH_TOOL_CALLS : FINISH_STOP;
+    end(generation, ends_turn || stop ? finish : FINISH_LENGTH, stop);
 }
 
 bool generation_advance(Generation *generation, const float *logits, Error *error) {
+    const Request *request = generation->request;
     int32_t token;
-    if (!choose(generation, logits, &token, error))
+    if (!constraint_choose(&generation->constraint, request, &generation->parser, generation->sampler, logits, &token,
+                           error))
         return false;
     sampler_observe(generation->sampler, token, true);
     const Text *stop = stop_that_names(generation, token);
-    bool ends = stop || ends_turn(generation, token);
+    bool ends = stop || (!request->ignore_eos && language_ends_turn(&request->language, token));
     if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, logits, token)))
         return fail_memory(error);
     generation->chosen_count++;
-    ends |= generation->matcher && grammar_must_end(generation->matcher);
-    bool is_last = ends || generation->stream.stopped_by || !generation_room(generation);
-    if (is_last && !text_stream_finish(&generation->stream, &generation->shown))
-        return fail_memory(error);
     show(generation);
-    stop = generation->stream.stopped_by ? generation->stream.stopped_by : stop;
-    if (is_last)
-        end(generation, ends || stop ? FINISH_STOP : FINISH_LENGTH, stop);
+    ends |= constraint_is_complete(&generation->constraint) || generation->parser.state == PARSE_DONE;
+    if (ends || generation->stream.stopped_by || !generation_room(generation))
+        conclude(generation, ends && !generation->stream.stopped_by, stop);
     return !generation->events.failed || fail_memory(error);
 }

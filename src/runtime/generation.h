@@ -2,6 +2,7 @@
 // engine, so whoever drives it decides how its tokens are batched, cached or drafted.
 #pragma once
 
+#include "runtime/constraint.h"
 #include "runtime/events.h"
 #include "runtime/request.h"
 #include "runtime/sampler.h"
@@ -20,8 +21,9 @@ typedef struct {
     Finish finish;
 
     Sampler *sampler;
-    GrammarMatcher *matcher; // NULL without a grammar.
+    Constraint constraint;
     TextStream stream;
+    ReplyParser parser;
     Buffer shown;         // What the stream last let out.
     Buffer held_logprobs; // Events for text that the stream holds back. Their `call` says where that text begins.
     bool has_spoken;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,15 +16,21 @@ enum {
     RAW_TAIL = 12,    // A raw prompt may end in a template's opening of the reply.
 };
 
-static const char *const chat_keys[] = {
-    "messages", "tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", NULL};
+static const char *const chat_keys[] = {"messages",
+                                        "tools",
+                                        "chat_template_kwargs",
+                                        "add_generation_prompt",
+                                        "continue_final_message",
+                                        "tool_choice",
+                                        "parallel_tool_calls",
+                                        "reasoning_effort",
+                                        "think",
+                                        NULL};
 static const char *const reply_keys[] = {
     "prompt",       "max_tokens", "max_completion_tokens", "stop", "seed", "logit_bias", "ignore_eos", "n", "logprobs",
     "top_logprobs", "speculate",  "response_format",       NULL};
 // These cannot change a result.
 static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
-// A reply would have to honour these, but a prompt is the same without them.
-static const char *const unrendered_keys[] = {"tool_choice", "parallel_tool_calls", NULL};
 
 bool language_ends_turn(const Language *language, int32_t token) {
     const Buffer *ends = &language->config->end_tokens;
@@ -33,10 +40,10 @@ bool language_ends_turn(const Language *language, int32_t token) {
     return tokenizer_ends_generation(language->tokenizer, token);
 }
 
-static bool check_keys(json_object *json, bool only_rendering, Error *error) {
+static bool check_keys(json_object *json, Error *error) {
     json_object_object_foreach(json, key, value) {
         bool known = key_among(key, chat_keys) || key_among(key, reply_keys) || key_among(key, idle_keys) ||
-                     sampling_has_key(key) || (only_rendering && key_among(key, unrendered_keys));
+                     sampling_has_key(key);
         if (value && !known)
             return fail(error, "the request's \"%.100s\" is not supported", key);
     }
@@ -119,12 +126,13 @@ static bool read_outputs(Request *request, json_object *json, Error *error) {
 static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
     request->max_tokens = INT32_MAX;
     request->speculates = true;
-    return check_keys(json, false, error) && sampling_update(&request->sampling, json, error) &&
+    return check_keys(json, error) && sampling_update(&request->sampling, json, error) &&
            json_get_count(json, "max_tokens", &request->max_tokens, error) &&
            json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
            json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
            json_get_boolean(json, "speculate", &request->speculates, error) && read_outputs(request, json, error) &&
-           read_stops(request, json, error) && read_biases(request, json, vocabulary_size, error);
+           read_stops(request, json, error) && read_biases(request, json, vocabulary_size, error) &&
+           reply_plan_read(&request->plan, json, error);
 }
 
 // The prompt
@@ -149,9 +157,8 @@ static bool encode_prompt(Buffer *prompt, const Tokenizer *tokenizer, Text text,
     return true;
 }
 
-static bool render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error) {
-    return chat ? chat_template_render(chat, json, prompt, error)
-                : fail(error, "the model has no chat template, so it can only continue a raw prompt");
+static bool check_template(const ChatTemplate *chat, Error *error) {
+    return chat || fail(error, "the model has no chat template, so it can only continue a raw prompt");
 }
 
 static int count_tokens(const Tokenizer *tokenizer, Text text, bool plain, Error *error) {
@@ -189,24 +196,32 @@ static bool find_branch_points(Request *request, const ChatPrompt *prompt, const
     return !failed(error);
 }
 
-static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
-    ChatPrompt prompt = {0};
+static bool encode_messages(Request *request, json_object *json, ChatPrompt *prompt, Error *error) {
+    const Language *language = &request->language;
     bool has_images = request_has_images(json);
-    if ((has_images && !gallery_encoder(language->gallery, error)) || !render(json, language->chat, &prompt, error))
+    if (has_images && !image_prompt_frame(language->gallery, prompt, error))
         return false;
-    if (has_images && !image_prompt_frame(language->gallery, &prompt, error)) {
-        chat_prompt_free(&prompt);
-        return false;
-    }
     request->begins_text = !json_object_get_boolean(json_member(json, "continue_final_message"));
-    EncodeOptions options = {.plain = BUFFER_ITEMS(&prompt.plain, Range),
-                             .plain_count = BUFFER_COUNT(&prompt.plain, Range)};
-    bool valid = prompt.tools_ignored
+    EncodeOptions options = {.plain = BUFFER_ITEMS(&prompt->plain, Range),
+                             .plain_count = BUFFER_COUNT(&prompt->plain, Range)};
+    bool valid = prompt->tools_ignored
                      ? fail(error, "the model's chat template has no place for \"tools\"")
-                     : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt.text), options, error);
+                     : encode_prompt(&request->prompt, language->tokenizer, buffer_text(&prompt->text), options, error);
     valid = valid && (!has_images || image_prompt_place(language->gallery, language->tokenizer, json, language->context,
                                                         &request->prompt, &request->pictures, error));
-    valid = valid && (!language->needs_checkpoints || find_branch_points(request, &prompt, language->tokenizer, error));
+    valid = valid && (!language->needs_checkpoints || find_branch_points(request, prompt, language->tokenizer, error));
+    return valid;
+}
+
+static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
+    if ((request_has_images(json) && !gallery_encoder(language->gallery, error)) ||
+        !check_template(language->chat, error))
+        return false;
+    ChatPrompt prompt = {0};
+    json_object *shaped = reply_plan_render(&request->plan, language->chat, language->style, json, &prompt, error);
+    bool valid = shaped && encode_messages(request, shaped, &prompt, error) &&
+                 reply_plan_bind(&request->plan, language->tokenizer, error);
+    json_object_put(shaped);
     chat_prompt_free(&prompt);
     return valid;
 }
@@ -252,11 +267,25 @@ static bool check_prompt(const Buffer *prompt, const Language *language, Error *
     return true;
 }
 
+static bool read_constraints(Request *request, json_object *json, Error *error) {
+    const Language *language = &request->language;
+    const ReplyPlan *plan = &request->plan;
+    for (int i = 0; i < plan->forbidden_count; i++)
+        if (plan->forbidden[i] < language->vocabulary_size)
+            buffer_append(&request->biases, &(TokenBias){plan->forbidden[i], -INFINITY}, sizeof(TokenBias));
+    if (!reply_grammar_build(&request->grammar, plan, json, language->tokenizer, error))
+        return false;
+    for (int32_t token = 0; request->grammar.grammar && token < language->vocabulary_size; token++)
+        if (language_ends_turn(language, token))
+            buffer_append(&request->end_tokens, &token, sizeof token);
+    return (!request->biases.failed && !request->end_tokens.failed) || fail_memory(error);
+}
+
 bool request_read(Request *request, json_object *json, const Language *language, Error *error) {
     *request = (Request){*language, .sampling = language->config->sampling};
     bool read = read_settings(request, json, language->vocabulary_size, error) &&
                 read_prompt(request, json, language, error) && check_prompt(&request->prompt, language, error) &&
-                constraint_read(request, json, error);
+                read_constraints(request, json, error);
     request->max_tokens = (int)smaller(request->max_tokens, language->context - request_length(request));
     return read;
 }
@@ -266,7 +295,8 @@ void request_free(Request *request) {
     buffer_free(&request->stops);
     buffer_free(&request->prompt);
     pictures_free(&request->pictures);
-    grammar_close(request->grammar);
+    reply_plan_free(&request->plan);
+    grammar_close(request->grammar.grammar);
     buffer_free(&request->end_tokens);
     arena_free(&request->arena);
     *request = (Request){0};
@@ -274,15 +304,17 @@ void request_free(Request *request) {
 
 bool request_check(json_object *json, Error *error) {
     Request request = {0};
-    json_object *variables, *schema;
-    bool wants_json;
-    bool valid = read_settings(&request, json, INT32_MAX, error) &&
-                 json_get_object(json, "chat_template_kwargs", &variables, error) &&
-                 response_format_read(json, &wants_json, &schema, error);
+    bool valid = read_settings(&request, json, INT32_MAX, error);
     request_free(&request);
     return valid;
 }
 
-bool request_render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error) {
-    return check_keys(json, true, error) && render(json, chat, prompt, error);
+bool request_render(json_object *json, const ChatTemplate *chat, const ChatStyle *style, ChatPrompt *prompt,
+                    Error *error) {
+    ReplyPlan plan = {0};
+    bool valid = check_keys(json, error) && reply_plan_read(&plan, json, error) && check_template(chat, error);
+    json_object *shaped = valid ? reply_plan_render(&plan, chat, style, json, prompt, error) : NULL;
+    reply_plan_free(&plan);
+    json_object_put(shaped);
+    return !failed(error);
 }

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "runtime/sampling.h"
-#include "text/chat_template.h"
-#include "text/grammar/grammar.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/tools/reply_grammar.h"
 
 enum { MAX_STOPS = 256, MAX_STOP_BYTES = 1024, MAX_CHOICES = 128, MAX_TOP_LOGPROBS = 20, BRANCH_POINTS = 2 };
 
@@ -16,7 +14,8 @@ typedef struct {
     int vocabulary_size, context;
     bool needs_checkpoints;
     struct Gallery *gallery;
-    const TokenIndex *token_index; // The caller sets it in a request that turns out to have a grammar.
+    const ChatStyle *style;        // That of `chat`.
+    const TokenIndex *token_index; // The caller sets it once a request turns out to have a grammar.
 } Language;
 
 bool language_ends_turn(const Language *language, int32_t token);
@@ -36,8 +35,9 @@ typedef struct {
     // Where the next prompt is likely to leave this one, in tokens: just before the last message's text, for an edit,
     // and just before its end, for a new reply or a template that rewrites the old one. 0 without `needs_checkpoints`.
     int branch_points[BRANCH_POINTS];
-    Grammar *grammar;  // Of the whole reply, or NULL.
-    Buffer end_tokens; // int32_t: those that may follow once the grammar is satisfied.
+    ReplyPlan plan;
+    ReplyGrammar grammar;
+    Buffer end_tokens; // int32_t, if there is a grammar.
     Arena arena;
 } Request;
 
@@ -53,4 +53,5 @@ static inline int request_length(const Request *request) {
 bool request_check(json_object *json, Error *error);
 
 // The chat template's prompt. Keys that shape only the reply are left unread.
-bool request_render(json_object *json, const ChatTemplate *chat, ChatPrompt *prompt, Error *error);
+bool request_render(json_object *json, const ChatTemplate *chat, const ChatStyle *style, ChatPrompt *prompt,
+                    Error *error);

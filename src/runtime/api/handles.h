@@ -33,6 +33,7 @@ struct inlay_model {
     Tokenizer *tokenizer;
     TokenIndex *token_index;
     ChatTemplate *chat;
+    ChatStyle style; // Comes with the template.
     GenerationConfig config;
     Engine *engine;
     inlay_model *draft; // May be NULL. It is opened with the model, and checked and loaded as a part.

@@ -37,7 +37,9 @@ static bool load_part(inlay_model *model, int part, Error *error) {
     case PART_TOKENIZER:
         return (model->tokenizer = tokenizer_open(model->source, error)) != NULL;
     case PART_TEMPLATE:
-        return chat_template_open(&model->chat, model->source, model->tokenizer, error);
+        if (chat_template_open(&model->chat, model->source, model->tokenizer, error) && model->chat)
+            model->style = chat_style(model->chat);
+        return !failed(error);
     case PART_CONFIG:
         if (model->recorded.embedder.task != TASK_GENERATE)
             return true;

@@ -14,11 +14,14 @@ static bool read_language(inlay_model *model, json_object *request, Language *la
     if (!model_check_task(model, TASK_GENERATE, error) ||
         !model_load(model, PART_TOKENIZER | PART_CONFIG | (chats ? PART_TEMPLATE : 0), error))
         return false;
-    *language =
-        (Language){model->tokenizer,         chats ? model->chat : NULL,
-                   &model->config,           model->recorded.vocabulary_size,
-                   model->recorded.context,  model->loaded & PART_ENGINE && engine_needs_checkpoints(model->engine),
-                   .gallery = model->gallery};
+    *language = (Language){model->tokenizer,
+                           chats ? model->chat : NULL,
+                           &model->config,
+                           model->recorded.vocabulary_size,
+                           model->recorded.context,
+                           model->loaded & PART_ENGINE && engine_needs_checkpoints(model->engine),
+                           .gallery = model->gallery,
+                           .style = &model->style};
     return true;
 }
 
@@ -56,7 +59,7 @@ inlay_reply *reply_handle_open(inlay_model *model, const char *text, inlay_refus
         error_set(error, "the prompt has %d tokens, but the context holds %d, the reply included",
                   refusal->prompt_tokens, refusal->context);
     }
-    if (!failed(error) && request.grammar && model_load(model, PART_TOKEN_INDEX, error))
+    if (!failed(error) && request.grammar.grammar && model_load(model, PART_TOKEN_INDEX, error))
         request.language.token_index = model->token_index;
     if (failed(error)) {
         request_free(&request);

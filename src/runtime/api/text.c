@@ -57,10 +57,6 @@ int32_t inlay_model_can_chat(inlay_model *model) {
     return model_load(model, PART_TEMPLATE, &error) ? model->chat != NULL : report_status(&error);
 }
 
-static bool mentions(Text source, const char *word) {
-    return memmem(source.data, source.length, word, strlen(word)) != NULL;
-}
-
 static void describe_capability(Buffer *out, const char *name, bool has) {
     buffer_print(out, "\"%s\":%s,", name, has ? "true" : "false");
 }
@@ -76,11 +72,13 @@ char *inlay_model_capabilities(inlay_model *model) {
     buffer_print(&out, "{");
     describe_capability(&out, "completion", task == TASK_GENERATE);
     describe_capability(&out, "chat", chats);
-    describe_capability(&out, "tools", mentions(source, "tools"));
-    describe_capability(&out, "reasoning", mentions(source, "think") || mentions(source, "reasoning"));
+    describe_capability(&out, "tools", chats);
+    describe_capability(&out, "reasoning", chats && model->style.thinks);
     describe_capability(&out, "images", chats && gallery_encoder(model->gallery, &(Error){0}));
     describe_capability(&out, "embedding", task == TASK_EMBED);
     describe_capability(&out, "rerank", task == TASK_RERANK);
+    if (chats)
+        buffer_print(&out, "\"tool_format\":\"%s\",", model->style.is_native ? model->style.format->name : "described");
     buffer_print(&out, "\"template\":%s", chats ? "" : "null");
     out.failed |= !text_mend(source, &mended);
     if (chats)
@@ -95,7 +93,7 @@ char *inlay_render(inlay_model *model, const char *request, uint64_t *length) {
     ChatPrompt prompt = {0};
     json_object *json = parse_request(request, &error);
     if (json && model_load(model, PART_TEMPLATE, &error))
-        request_render(json, model->chat, &prompt, &error);
+        request_render(json, model->chat, &model->style, &prompt, &error);
     json_object_put(json);
     Buffer text = prompt.text;
     prompt.text = (Buffer){0};
