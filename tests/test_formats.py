@@ -28,6 +28,18 @@ def test_unpacker_equals_the_gguf_package(driver, tmp_path, kind):
     assert np.array_equal(found[numbers].view(np.uint32), expected[numbers].view(np.uint32))
 
 
+def to_int8_and_back(x):
+    groups = x.unflatten(-1, (-1, 32))
+    scales = groups.abs().amax(-1, keepdim=True) / 127
+    return (torch.round(groups / scales) * scales).flatten(-2)
+
+
+def round_inputs(model, rounding):
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(lambda _, inputs: rounding(inputs[0]))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_model_in_each_format(inlay, tmp_path, kind):
     path = WIDE.gguf().write(tmp_path / "model.gguf", kind)
@@ -40,9 +52,12 @@ def test_model_in_each_format(inlay, tmp_path, kind):
     found = inlay_logits(inlay, path)
     reference = inlay_logits(inlay, path, "--backend", "reference")
     assert distance(reference, expected) < TOLERANCE
-    # The CPU backend may round activations to 8 significant bits, as int8 or bf16, before each of five matmuls in a
-    # row. That is about 0.005 of a deviation each, and the largest of 7,070 errors is four times the typical one.
-    assert distance(found, expected) < (TOLERANCE if kind in ("F32", "F16") else 0.08)
+    if kind in ("F32", "F16"):
+        assert distance(found, expected) < TOLERANCE
+    else:
+        # The CPU backend may round a matmul's inputs. It must lose no more than transformers does with the same rounding.
+        round_inputs(model, (lambda x: x.bfloat16().float()) if kind == "BF16" else to_int8_and_back)
+        assert np.linalg.norm(found - expected) < 1.1 * np.linalg.norm(transformers_logits(model) - expected)
     for chunk, threads in [("1", "1"), ("5", "3"), ("32", "2")]:
         assert inlay_logits(inlay, path, "--chunk", chunk, "--threads", threads).tobytes() == found.tobytes()
 
