@@ -73,6 +73,12 @@ def inlay():
 
 
 @pytest.fixture(scope="session")
+def f32_backend():
+    """The fastest backend that does not round the inputs of BF16 weights, to compare with a float32 reference."""
+    return "cpu:avx512" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "cpu"
+
+
+@pytest.fixture(scope="session")
 def driver():
     """driver("name") is the program built from tests/drivers/name.c."""
     return lambda name: Program(BUILD / "tests" / name)

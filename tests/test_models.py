@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 from architectures import CASES
-from tiny import TOLERANCE, distance, inlay_logits, llama_cpp_logits, transformers_logits
+from tiny import TOKENS, TOLERANCE, distance, inlay_logits, llama_cpp_logits, transformers_logits
 
 GGUF_CASES = [name for name, case in CASES.items() if case.architecture]
 
@@ -30,11 +30,12 @@ def test_gguf_matches_llama_cpp_and_transformers(inlay, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_same_bytes_for_any_chunks_and_threads(inlay, tmp_path, name):
+def test_same_bytes_for_any_chunks_threads_neighbours_and_rewinds(inlay, driver, tmp_path, name):
     folder = CASES[name].save(tmp_path)
     runs = [("70", "1"), ("1", "2"), ("7", "3"), ("33", "2")]
     results = {inlay_logits(inlay, folder, "--chunk", chunk, "--threads", threads).tobytes() for chunk, threads in runs}
     assert len(results) == 1
+    driver("wander")(folder, len(TOKENS))
 
 
 def test_sizes_that_differ_by_layer(inlay, tmp_path):
@@ -52,13 +53,14 @@ def test_sizes_that_differ_by_layer(inlay, tmp_path):
 
 
 @pytest.mark.parametrize("fixture", ["smollm2", "distilgpt2"])
-def test_real_model_matches_transformers(inlay, request, fixture):
+def test_real_model_matches_transformers(inlay, request, f32_backend, fixture):
     folder = request.getfixturevalue(fixture)
     text = "The lighthouse keeper counted 214 steps, then wrote in his log: wind from the north, sea calm, no ships."
     tokens = transformers.AutoTokenizer.from_pretrained(folder).encode(text)
     expected = transformers_logits(
         transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokens
     )
-    found = inlay_logits(inlay, folder, tokens=tokens)
+    found = inlay_logits(inlay, folder, "--backend", f32_backend, tokens=tokens)
     assert distance(found, expected) < TOLERANCE
-    assert inlay_logits(inlay, folder, "--chunk", "5", "--threads", "3", tokens=tokens).tobytes() == found.tobytes()
+    chunked = inlay_logits(inlay, folder, "--backend", f32_backend, "--chunk", "5", "--threads", "3", tokens=tokens)
+    assert chunked.tobytes() == found.tobytes()

@@ -39,7 +39,7 @@ def test_the_example_answers(build, smollm2):
     assert "Paris" in Program(build / "example_chat")(smollm2)
 
 
-def test_greedy_replies_equal_transformers(ask, smollm2):
+def test_greedy_replies_equal_transformers(ask, smollm2, f32_backend):
     tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
     model = transformers.AutoModelForCausalLM.from_pretrained(smollm2, dtype=torch.float32)
     question = [{"role": "user", "content": "What is the capital of France?"}]
@@ -49,7 +49,9 @@ def test_greedy_replies_equal_transformers(ask, smollm2):
         {"messages": question + more},
         {"prompt": "Once upon a", "repetition_penalty": 1.3},
     ]
-    replies = ask(*(request | {"temperature": 0, "max_tokens": 12} for request in requests), model=smollm2)
+    replies = ask(
+        *(request | {"temperature": 0, "max_tokens": 12} for request in requests), model=smollm2, backend=f32_backend
+    )
     for request, reply in zip(requests, replies, strict=True):
         prompt = request.get("prompt") or tokenizer.apply_chat_template(
             request["messages"], add_generation_prompt=True, tokenize=False
