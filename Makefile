@@ -9,6 +9,7 @@ MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
 PROMPT = Why is the sky blue? Answer in a few sentences.
 BUILD = build
 JOBS = $(shell nproc)
+TEST_JOBS = $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
 VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
 PYTHON = $(VENV)/bin/python
 ONEDNN = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/onednn
@@ -34,7 +35,7 @@ tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c -- -
 define build_and_test
 	cmake --build $(1) -j $(JOBS)
 	cd $(1) && ctest --output-on-failure --no-tests=error -j $(JOBS)
-	INLAY_BUILD=$(1) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 INLAY_BUILD=$(1) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 endef
 
 .PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python browser onednn
