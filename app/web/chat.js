@@ -125,6 +125,11 @@ export async function removeChat({ id }) {
 export function startChat() {
   // Otherwise the next message here would overwrite what another tab has added.
   otherTabs.onmessage = ({ data }) => data === chat.id && !running && openChat(data);
-  addEventListener("pagehide", () => running && save());
+  // Leaving breaks the connection, which must not pass for a refusal.
+  const leave = () => {
+    if (running) save();
+    stop();
+  };
+  for (const type of ["beforeunload", "pagehide"]) addEventListener(type, leave);
   return openChat(sessionStorage.getItem(OPEN));
 }

@@ -149,18 +149,18 @@ export class Markdown {
     } else if ((match = tableColumns(line, next))) {
       this.#openTable(line, match);
     } else if (this.#leaf?.paragraph) {
-      this.#add(element("span", {}, "\n", inline(line.trimEnd())), this.#leaf.node);
+      this.#add(element("span", {}, inline(line.trimEnd())), this.#leaf.node);
     } else if (!this.#containers.length && UNDERLINE.test(next)) {
       this.#heading(next[0] === "=" ? 1 : 2, line.trim());
       this.#skip = true;
     } else {
-      this.#leaf = { paragraph: true, node: this.#add(element("p", { dir: "auto" }, inline(line.trimEnd()))) };
+      this.#leaf = { paragraph: true, node: this.#add(element("p", {}, inline(line.trimEnd()))) };
     }
   }
 
   // The page has the first level, and each message's author the second.
   #heading(level, text) {
-    this.#add(element(`h${Math.min(level + 2, 6)}`, { dir: "auto" }, inline(text)));
+    this.#add(element(`h${Math.min(level + 2, 6)}`, {}, inline(text)));
     this.#leaf = null;
   }
 
