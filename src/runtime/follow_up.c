@@ -31,8 +31,9 @@ static bool respell(const Generation *generation, int first, Buffer *tokens) {
 
 void expect_follow_up(const Generation *generation, Buffer *expected) {
     const Request *request = generation->request;
-    int first =
-        request->language.chat && generation->chosen_count > TOLERATED_TOKENS ? last_control_token(request) : -1;
+    // Templates leave thoughts out of the history, so a follow-up departs from such a reply at its start.
+    bool comes_back = request->language.chat && !generation->parser.has_reasoning;
+    int first = comes_back && generation->chosen_count > TOLERATED_TOKENS ? last_control_token(request) : -1;
     if (first >= 0 && respell(generation, first, expected)) {
         int count = (int)BUFFER_COUNT(expected, int32_t);
         int common = common_length(BUFFER_ITEMS(expected, int32_t), generation_tokens(generation),

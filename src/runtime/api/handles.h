@@ -71,7 +71,7 @@ bool model_check_task(inlay_model *model, ModelTask task, Error *error);
 Batch *model_open_batch(inlay_model *model, int max_active, int max_prefixes, Error *error);
 
 // A reply that nothing computes yet. It sets the refusal's sizes, and its kind if they are the cause of a failure.
-inlay_reply *reply_handle_open(inlay_model *model, const char *request, inlay_refusal *refusal, Error *error);
+inlay_reply *reply_handle_open(inlay_model *model, const char *text, inlay_refusal *refusal, Error *error);
 
 // Fails if the session is NULL or a reply is using it.
 bool session_check_idle(const inlay_session *session, Error *error);
