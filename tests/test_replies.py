@@ -89,7 +89,7 @@ def test_a_reported_seed_repeats_its_reply(ask):
         (["a", "â", "Ĥ"], {}, ["a", "\ufffd"], "length"),
         (["a", "Ā", "b"], {}, ["a", "\0", "b"], "length"),
         (["one", "Ġtwo", "Ġthree", "!"], {"stop": "wo th"}, ["one", " t"], "stop"),
-        (["one", "Ġtwo", "Ġthree"], {"stop": ["wo x", "ree!"]}, ["one", " t", "wo three"], "length"),
+        (["one", "Ġtwo", "Ġthree"], {"stop": ["wo x", "ree!"]}, ["one", " t", "wo th", "ree"], "length"),
         (["a", "â", "Ĥ", "¬", "b"], {"stop": "€"}, ["a"], "stop"),
         (["a", "<|im_end|>", "b"], {"stop": "ab"}, ["a"], "stop"),
         (["a", "<|im_end|>", "b"], {"ignore_eos": True}, ["a", "b"], "length"),
