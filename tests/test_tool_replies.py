@@ -6,7 +6,7 @@ import pty
 
 import jsonschema
 import pytest
-from scheduling import FINISH, Scheduler
+from scheduling import FINISH, TOOL_CALL, Reply, Scheduler
 from talker import as_options
 from templating import says
 from tool_formats import FORMATS, assistant, outcome, tool, write_chat_model
@@ -32,7 +32,7 @@ STRICT = [tool(name, parameters=schema, strict=True) for name, schema in SCHEMAS
 ANSWER = {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMAS["paint"]}}
 HELLO = [says("user", "Hi")]
 CALL = '<tool_call>{"name": "now", "arguments": {}}</tool_call>'
-WORDS = ["<think>", "</think>", "<tool_call>", "Hm.", "Done.", CALL, " " + CALL]
+WORDS = ["<think>", "</think>", "<tool_call>", "</parameter>", "Hm.", "Done.", CALL, " " + CALL]
 
 
 class Model:
@@ -138,6 +138,33 @@ def test_with_tools_and_a_schema_the_reply_is_a_call_or_the_answer(models, name)
     for _, content, calls, _ in replies:
         check_calls(calls or [("paint", json.loads(content))])
     assert {bool(choice[2]) for choice in replies} == {False, True}
+
+
+@pytest.mark.parametrize("name", ["hermes", "qwen-xml", "glm", "gemma4"])
+def test_loose_and_missing_schemas_give_calls_too(models, name):
+    options = {"either": {"anyOf": [SHORT, {"type": "null"}]}, "ratio": {"type": "number", "minimum": 0, "maximum": 1}}
+    loose = {"type": "object", "properties": options | {"any": {}, "map": {"type": "object", "maxProperties": 1}}}
+    loose["required"] = list(options)
+    tools = [tool("loose", parameters=loose), {"type": "function", "function": {"name": "bare"}}]
+    closers = ["</parameter>", "</arg_value>", '"', '<|"|>', "}", "]", ":"]
+    settings = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False, "think": False, "n": 32}
+    replies = models[name].ask(**settings, max_tokens=300, **models[name].bias(dict.fromkeys(closers, 3)))
+    whole = [choice[2] for choice in replies if choice[3] != "length"]
+    for [(called, arguments)] in whole:
+        jsonschema.validate(arguments, loose if called == "loose" else closed())
+    assert {key for [(_, arguments)] in whole for key in arguments} >= {"either", "ratio"}
+
+
+def test_a_cancelled_reply_gives_up_the_call_that_it_held(models):
+    model = models["hermes"]
+    endless = tool("f", parameters=closed(text={"type": "string"}))
+    request = {"messages": HELLO, "tools": [endless], "tool_choice": "required", "think": False, "logprobs": True}
+    number = model.scheduler("submit", request | model.bias({'"': -100}))
+    events = model.scheduler.read(number, 80)
+    model.scheduler("cancel", number)
+    reply = Reply(events + model.scheduler.read(number))
+    assert reply.text().lstrip().startswith('<tool_call>\n{"name": "f"')
+    assert not reply.texts(TOOL_CALL)
 
 
 def test_a_keyword_that_cannot_be_enforced_is_refused_by_name(models):

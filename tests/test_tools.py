@@ -1,6 +1,7 @@
 """Tool calls and reasoning in prompts and replies. The driver parses each reply at every cut of its text."""
 
 import json
+import re
 
 import pytest
 from round_trip_templates import round_trips
@@ -227,7 +228,8 @@ def test_efforts_reach_the_template(ask):
 
 
 ALTERNATING = """{% for m in messages %}
-{{ raise_exception('roles must alternate') if m.role != ['user', 'assistant'][loop.index0 % 2] }}({{ m.role }}){{ m.content }}
+{{ raise_exception('roles must alternate') if m.role != ['user', 'assistant'][loop.index0 % 2] -}}
+({{ m.role }}){{ m.content }}
 {%- endfor %}"""
 RESULTS = [says("tool", parts("B1", "B2"), tool_call_id="call_1"), says("tool", "A", tool_call_id="call_0")]
 
@@ -253,6 +255,14 @@ def test_a_template_for_single_calls_gets_each_with_its_result(ask, name):
     prompt = ask(name, messages=[*HELLO, assistant([NOW, WRITE]), *RESULTS])["prompt"].split("Hi")[1]
     places = [prompt.index(word) for word in ("now", "(tool call_0)A", "write", "(tool call_1)B1")]
     assert places == sorted(places)
+
+
+def test_calls_without_ids_get_them(ask):
+    calls = {"role": "assistant", "tool_calls": [{"function": {"name": "now", "arguments": {}}}] * 2}
+    prompt = ask("mistral-id", messages=[*HELLO, calls, says("tool", "A"), says("tool", "B")])["prompt"]
+    first, second = re.findall(r"CALL_ID\](\w+)", prompt)
+    assert first != second
+    assert f"(tool {first})A</s>(tool {second})B" in prompt
 
 
 def test_a_tool_needs_only_a_name(ask):

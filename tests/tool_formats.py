@@ -60,7 +60,10 @@ LIST = (
     "{{ '[TOOL_CALLS] [' if loop.first }}{{ {'name': name, 'arguments': arguments, 'id': call.id}|tojson }}"
     "{{ ']' if loop.last else ', ' }}"
 )
-HARMONY = "{% if loop.first %} to=functions.{{ name }}<|channel|>commentary json<|message|>{{ arguments|tojson }}<|call|>{% endif %}"
+HARMONY = (
+    "{% if loop.first %} to=functions.{{ name }}<|channel|>commentary json"
+    "<|message|>{{ arguments|tojson }}<|call|>{% endif %}"
+)
 FORMATS = {
     "hermes": Format("hermes", HERMES, opening="{{ '<think></think>' if enable_thinking is false }}"),
     "qwen-xml": Format(

@@ -125,8 +125,11 @@ static void end(Generation *generation, Finish finish, const Text *stop) {
 }
 
 void generation_end(Generation *generation, Finish finish) {
-    if (!generation->finish)
-        end(generation, finish, NULL);
+    if (generation->finish)
+        return;
+    if (generation->sampler) // What the parser holds back has been said too.
+        generation->events.failed |= !reply_parser_finish(&generation->parser, false);
+    end(generation, finish, NULL);
 }
 
 // Tokens

@@ -9,6 +9,8 @@
 
 // Reading a long call again after every token would take quadratic time, so it must first grow by this part.
 enum { RETRY_FRACTION = 32 };
+// No Harmony header without a recipient has this many bytes.
+enum { LONGEST_HEADER = 64 };
 
 ReplyParser reply_parser(const ReplyPlan *plan, uint64_t identity, ReplySink *sink, void *context) {
     ReplyParser parser = {plan, sink, context, identity, .state = PARSE_OPENING};
@@ -234,7 +236,7 @@ static bool parse_header(ReplyParser *parser) {
     if (must_wait(parser, &scanner))
         return wait_for_growth(parser);
     if (!is_header && scanner.is_starved && !parser->ends_turn && !text_holds(scanner.text, "to=") &&
-        scanner.text.length < 64) // A limit cut the reply between two messages.
+        scanner.text.length < LONGEST_HEADER) // A limit cut the reply between two messages.
         return enter(parser, PARSE_DONE, scanner.text.length);
     if (is_header && !text_holds(header, "to="))
         return enter(parser, text_holds(header, "analysis") ? PARSE_THINKING : PARSE_LEADING, scanner.at);

@@ -5,7 +5,7 @@
 typedef struct {
     Grammar *grammar;
     const ReplyPlan *plan;
-    const CallFormat *format;
+    const CallFormat *format; // NULL without tools.
     SchemaStyle style;
     json_object *any_arguments, *no_arguments;
     Arena arena;
@@ -141,7 +141,7 @@ static Rule channel_rule(Builder *builder, const char *channel) {
 static Rule thinking_rule(Builder *builder) {
     Grammar *grammar = builder->grammar;
     const ReplyPlan *plan = builder->plan;
-    if (plan->thinking == THINKING_HAS_BEGUN)
+    if (plan->style && plan->thinking == THINKING_HAS_BEGUN)
         return grammar_until(grammar, text_of(plan->style->thinking->closer));
     if (!plan->style || !plan->style->thinks || plan->thinking == THINKING_IS_OVER ||
         plan->thinking_switch == SWITCH_OFF)
@@ -178,11 +178,11 @@ static Rule answer_rule(Builder *builder, json_object *request, GrammarReach rea
     const ReplyPlan *plan = builder->plan;
     Rule options[2];
     size_t count = 0;
-    if (reach == REACH_FREE_END)
+    if (builder->format && reach == REACH_FREE_END)
         return text_with_calls(builder);
     if (plan->has_schema && !plan->must_call)
         options[count++] = schema_rule(builder, request);
-    if (plan->tools && !builder->format->has_recipient)
+    if (builder->format && !builder->format->has_recipient)
         options[count++] = series(builder, call_rule(builder, 0), builder->format->separator);
     return count ? GRAMMAR_SEQUENCE(grammar, grammar_space(grammar), grammar_choice(grammar, options, count))
                  : grammar_until(grammar, text_of(""));
@@ -196,7 +196,7 @@ static Rule reply_rule(Builder *builder, json_object *request, GrammarReach reac
         return answer;
     if (plan->style && plan->style->has_channels && plan->thinking == THINKING_MAY_BEGIN) {
         answer = GRAMMAR_SEQUENCE(grammar, channel_rule(builder, "final"), answer);
-        if (plan->tools && builder->format->has_recipient)
+        if (builder->format && builder->format->has_recipient)
             answer = plan->must_call ? call_rule(builder, 0) : GRAMMAR_CHOICE(grammar, call_rule(builder, 0), answer);
     }
     return GRAMMAR_SEQUENCE(grammar, thinking_rule(builder), answer);
