@@ -3,6 +3,7 @@
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
 # make sanitize   the unit and end-to-end tests under the address and undefined-behaviour sanitizers
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
+# make bench-tensor  the tensor library beside oneDNN; CASES="--threads 1 small:int8 rnn" runs only some
 # Each installs the Debian or Ubuntu packages that it lacks.
 
 MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
@@ -15,7 +16,7 @@ PYTHON = $(VENV)/bin/python
 ONEDNN = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/onednn
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
-	libedit-dev libjpeg-dev libjson-c-dev libmicrohttpd-dev libpcre2-dev libpng-dev \
+	libedit-dev libjpeg-dev libjson-c-dev liblz4-dev libmicrohttpd-dev libpcre2-dev libpng-dev \
 	libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev
 PYTHON_PACKAGES = python3-venv g++ git
 NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -38,7 +39,7 @@ define build_and_test
 	OMP_NUM_THREADS=1 INLAY_BUILD=$(1) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run test test-native test-neon sanitize lint format clean configured configured-neon python browser onednn
+.PHONY: all run bench-tensor test test-native test-neon sanitize lint format clean configured configured-neon python browser onednn
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -64,7 +65,12 @@ sanitize: configured python onednn browser
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
 
-lint: configured configured-neon python
+bench-tensor: configured onednn
+	@cmake -B $(BUILD) -DINLAY_ONEDNN=$(ONEDNN) >/dev/null
+	cmake --build $(BUILD) -j $(JOBS) --target bench_tensor
+	$(BUILD)/bench_tensor $(CASES)
+
+lint: configured configured-neon python onednn
 	@scripts/install-packages $(LINT_PACKAGES)
 	@clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) -m ruff format --check

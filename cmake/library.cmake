@@ -1,5 +1,5 @@
 # The engine's layers, files to runtime, and the two libraries that hold everything.
-pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash libjpeg libpng libwebpdemux libwebp)
+pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash liblz4 libjpeg libpng libwebpdemux libwebp)
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/files/*.c src/text/*.c src/image/*.c src/models/*.c src/runtime/*.c)
 
 add_library(inlay_engine OBJECT ${engine_sources})

@@ -26,7 +26,7 @@ if(NOT INLAY_CORE_ONLY)
   target_link_libraries(hub PRIVATE inlay_hub)
 
   # The tensor library alone, which tests/tensors.py loads.
-  add_library(inlay_tensors MODULE src/runtime/api/results.c ${kernel_objects})
+  add_library(inlay_tensors MODULE src/runtime/api/results.c src/files/lz4.c ${kernel_objects})
   target_link_libraries(inlay_tensors PRIVATE inlay_core PkgConfig::ENGINE)
   set_target_properties(inlay_tensors PROPERTIES LIBRARY_OUTPUT_DIRECTORY tests)
 endif()

@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "graph/ops/encoder.h"
+#include "graph/ops/gemm.h"
 #include "graph/ops/linear_attention.h"
 #include "graph/ops/scan.h"
 #include "graph/weight.h"
@@ -55,6 +56,8 @@ typedef enum {
     OP_RESULT,   // (x)                x is computed in the caller's buffer number `argument`
     OP_VIEW,     // (x)                the node's descriptor, laid over the memory of a row-major x
     OP_REORDER,  // (x, scales?)       x × scales, in the node's type and layout
+    OP_GEMM,     // ops/gemm.h lists the inputs of these two.
+    OP_RNN,
     OP_COUNT,
 } Op;
 
@@ -173,6 +176,8 @@ typedef struct {
         int argument;
         const void *data;
         inlay_rounding rounding;
+        Gemm gemm;
+        Rnn rnn;
     };
     bool quantised; // The result is kept only as OP_QUANTISE would give it; set by a pass.
     Memory memory;  // Set by a pass.

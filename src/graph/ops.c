@@ -230,6 +230,8 @@ static const OpRule rules[OP_COUNT] = {
     [OP_DATA] = {"data", 0, 0, sizeof(const void *), false, data_shape},
     [OP_RESULT] = {"result", 1, 1, sizeof(int), false, result_shape},
     [OP_VIEW] = {"view", 1, 1, 0, false, view_shape},
+    [OP_GEMM] = {"matmul", 1, 7, sizeof(Gemm), false, gemm_shape},
+    [OP_RNN] = {"rnn", 3, 6, sizeof(Rnn), false, rnn_shape},
     [OP_REORDER] = {"reorder", 1, 2, sizeof(inlay_rounding), false, reorder_shape},
 };
 

@@ -31,3 +31,4 @@ bool expect_tensor(const Graph *graph, const Node *node, int index, const char *
                    const int64_t *sizes, Error *error);
 bool expect_broadcast(const Descriptor *found, const char *name, const Descriptor *whole, Error *error);
 ShapeRule data_shape, result_shape, view_shape, reorder_shape;
+ShapeRule gemm_shape, rnn_shape;

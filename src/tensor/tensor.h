@@ -108,6 +108,54 @@ typedef enum inlay_activation {
 
 // Matmul, inner product and RNNs
 
+const inlay_codec *inlay_lz4(void);
+
+// Cuts a strided b [k, n] into tiles of 16 × tiling_n outputs by 32 × tiling_k inputs, and compresses each. Free the
+// result with inlay_free.
+void *inlay_compress_weights(const inlay_descriptor *weights, const void *data, uint64_t size, const inlay_codec *codec,
+                             int32_t tiling_n, int32_t tiling_k, uint64_t *compressed_size);
+
+// Zeros give the plain product. In full, it is
+// activation((a · b + s32 bias) × scales × token_scales + float bias), rounded to `type`.
+typedef struct inlay_matmul_options {
+    int32_t transpose_a, transpose_b; // The operand's last two axes are exchanged.
+    int32_t einsum;                   // a is [m, batch, k], and the result [m, batch, n].
+    int32_t shuffle_k; // Each thread starts elsewhere along k, so float results may differ from run to run.
+    inlay_type type;   // By default a's; for integers s32, or f32 if they are scaled.
+    inlay_activation activation;
+    inlay_value bias, scales; // [n]
+    inlay_value token_scales; // The result's sizes without n.
+    inlay_value accumulate;   // An f32 input of the graph. The result is added to it, atomically for each element.
+    const char *block_format; // Such as "Q4_K": b is a u8 constant [n, a row's bytes], as a GGUF file stores it.
+    const inlay_codec *codec; // b is a u8 constant that holds what inlay_compress_weights gave.
+} inlay_matmul_options;
+
+// a [..., m, k] times b [..., k, n], whose batch axes broadcast. Both are floats, or a is s8 or u8 and b is s8.
+// `options` may be NULL.
+inlay_value inlay_matmul(inlay_graph *graph, inlay_value a, inlay_value b, const inlay_matmul_options *options);
+
+// x [n, c, ...] and weights [o, c, ...] give [n, o], which is also the shape of `gradient`.
+inlay_value inlay_inner_product(inlay_graph *graph, inlay_value x, inlay_value weights,
+                                const inlay_matmul_options *options);
+inlay_value inlay_inner_product_data_gradient(inlay_graph *graph, inlay_value gradient, inlay_value weights);
+inlay_value inlay_inner_product_weights_gradient(inlay_graph *graph, inlay_value gradient, inlay_value x);
+
+typedef struct inlay_rnn_options {
+    inlay_cell cell;
+    inlay_activation activation;              // Of a vanilla RNN; by default tanh.
+    int32_t reverse;                          // The only direction runs from the last step to the first.
+    inlay_value input_weights, state_weights; // [layers, directions, inputs, gates, outputs]
+    inlay_value bias;                         // [layers, directions, gates, outputs]; optional.
+    inlay_value states;                       // [layers, directions, states, batch, outputs]; by default zeros.
+    // For a u8 x and s8 weights: a code is value × data_scale + data_shift, or weight × weight_scales[gate, output].
+    inlay_value weight_scales;
+    float data_scale, data_shift;
+} inlay_rnn_options;
+
+// x [time, batch, inputs] gives f32 [time, batch, directions × outputs]. Each direction is a stack of its own.
+// `last_states` may be NULL.
+inlay_value inlay_rnn(inlay_graph *graph, inlay_value x, const inlay_rnn_options *options, inlay_value *last_states);
+
 // Convolution and pooling
 
 #pragma GCC visibility pop

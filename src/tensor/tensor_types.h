@@ -15,6 +15,19 @@ typedef enum inlay_type {
     INLAY_U8,
 } inlay_type;
 
+// Both return the bytes written, or at most 0 if they do not fit. `expand` is called from many threads at once.
+typedef struct inlay_codec {
+    int32_t (*compress)(const void *from, int32_t size, void *to, int32_t capacity);
+    int32_t (*expand)(const void *from, int32_t size, void *to, int32_t capacity);
+} inlay_codec;
+
+typedef enum inlay_cell {
+    INLAY_VANILLA_RNN,
+    INLAY_LSTM,            // Gates: input, forget, candidate, output. States: hidden, cell.
+    INLAY_GRU,             // Gates: update, reset, candidate. A fourth bias is added to what the reset multiplies.
+    INLAY_GRU_RESET_FIRST, // The reset multiplies the state, before the candidate's weights do.
+} inlay_cell;
+
 typedef enum inlay_direction { INLAY_FORWARD, INLAY_BACKWARD_DATA, INLAY_BACKWARD_WEIGHTS } inlay_direction;
 
 typedef enum inlay_rounding { INLAY_ROUND_NEAREST_EVEN, INLAY_ROUND_DOWN, INLAY_ROUND_TO_ZERO } inlay_rounding;

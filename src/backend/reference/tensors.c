@@ -6,6 +6,8 @@
 #include "tensor/reorder.h"
 
 static TensorOp *const ops[OP_COUNT] = {
+    [OP_GEMM] = reference_gemm,
+    [OP_RNN] = reference_rnn,
     [OP_VIEW] = NULL,
 };
 

@@ -13,5 +13,6 @@ typedef struct {
 
 // False if memory runs out.
 typedef bool TensorOp(const Operands *operands);
+TensorOp reference_gemm, reference_rnn;
 
 Backend *reference_open_tensors(const Graph *graph, Error *error);

@@ -2,7 +2,7 @@
 #include "backend/cpu/kernels/float_tile.h"
 
 // A block of weights stays in the second cache, and one tile's inputs in the first while all its bands pass.
-enum { BLOCK_ROWS = 192, BLOCK_COLUMNS = 256, STREAM_AHEAD = 4096, BLOCK_AHEAD = 1024 };
+enum { BLOCK_ROWS = 192, STREAM_AHEAD = 4096, BLOCK_AHEAD = 1024 };
 _Static_assert(sizeof(float) * BLOCK_ROWS * BLOCK_COLUMNS <= PRODUCT_SCRATCH_BYTES, "a block must fit in scratch");
 
 typedef struct {
@@ -10,6 +10,7 @@ typedef struct {
     const uint8_t *weights;
     size_t band_step; // In bytes.
     int row, row_count;
+    bool is_last; // Of its rows.
     FloatTile tile;
 } Block;
 
@@ -76,19 +77,22 @@ static void multiply_block(const Product *product, Block block, const uint8_t *u
     const Packed *matrix = product->matrix;
     const size_t band_bytes = (block.tile.end - block.tile.first) * column_bytes(matrix);
     const size_t share = round_up((int64_t)band_bytes / divide_up(product->token_count, FLOAT_TOKENS), ALIGNMENT);
+    const int rows_left = matrix->rows - product->first_row - block.row;
     FloatTile tile = block.tile;
     tile.column_step = FLOAT_STRIPS * strip_bytes(block.type);
     for (int token = 0, count; token < product->token_count; token += count, tile.inputs += count) {
         count = even_part(product->token_count - token, FLOAT_TOKENS, 1);
         intptr_t next = (intptr_t)(token + count < product->token_count ? tile.inputs[count] : block.tile.inputs[0]);
         tile.inputs_ahead = next - (intptr_t)tile.inputs[0];
-        for (int row = 0; row < block.row_count; row += FLOAT_ROWS, tile.inputs_ahead = 0) {
+        for (int row = 0; row < block.row_count && row < rows_left; row += FLOAT_ROWS, tile.inputs_ahead = 0) {
             if (upcoming)
                 prefetch_bytes(beyond(upcoming, (intptr_t)(row * matrix->row_bytes)), share);
             tile.weights = block.weights + row / FLOAT_ROWS * block.band_step;
             tile.sums = product->sums + token * tile.token_step + block.row + row;
-            run_float_tile(block.type, FLOAT_STRIPS, count, &tile);
+            run_float_tile(block.type, tile_strips(block.type, rows_left - row), count, &tile);
         }
+        if (block.is_last && product->finish)
+            product->finish(product, (Region){token, count, block.row, block.row_count});
         upcoming = upcoming ? beyond(upcoming, (intptr_t)share) : NULL;
     }
 }
@@ -99,23 +103,26 @@ void ISA(multiply_floats)(const Product *product) {
     const int most_rounded = PRODUCT_SCRATCH_BYTES / 2 / FLOAT_TOKENS / ALIGNMENT * ALIGNMENT;
     const int depth = even_part(matrix->columns, streams ? most_rounded : BLOCK_COLUMNS, 2 * LANES);
     const int height = streams ? product->row_count : BLOCK_ROWS;
+    const int blocks = (matrix->columns + depth - 1) / depth;
     const void *rounded[MAX_PRODUCT_TOKENS];
     for (int row = 0; row < product->row_count; row += height) {
-        for (int first = 0; first < matrix->columns; first += depth) {
-            int end = (int)smaller(first + depth, matrix->columns);
-            Block block = {matrix->format->id,
+        for (int i = 0; i < blocks; i++) {
+            const int first = (i + product->first_block) % blocks * depth;
+            const int end = (int)smaller(first + depth, matrix->columns);
+            Block block = {tile_type(matrix),
                            weights_at(product, row, first),
                            FLOAT_ROWS * matrix->row_bytes,
                            row,
                            (int)smaller(height, product->row_count - row),
+                           i + 1 == blocks,
                            .tile = {.ahead = many ? BLOCK_AHEAD : STREAM_AHEAD,
                                     .inputs = product->inputs,
                                     .first = first,
                                     .end = end,
-                                    .token_step = product->row_count,
-                                    .resumes = first > 0}};
+                                    .token_step = product->sums_step ? product->sums_step : (size_t)product->row_count,
+                                    .resumes = i > 0}};
             bool native = block.type == FORMAT_BF16 && round_inputs(product, &block.tile, rounded);
-            if (many && !native && block.type != FORMAT_F32)
+            if (many && !native && matrix->format->id != FORMAT_F32)
                 widen_weights(product, &block);
             const uint8_t *upcoming =
                 end < matrix->columns ? weights_at(product, row, end) : weights_at(product, row + block.row_count, 0);

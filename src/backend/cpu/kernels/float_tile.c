@@ -98,15 +98,17 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
 DEFINE_WIDTHS(f32, FORMAT_F32)
 DEFINE_WIDTHS(f16, FORMAT_F16)
 DEFINE_WIDTHS(bytes, TILE_BYTES)
+EACH_TOKEN_COUNT(DEFINE_TILE, f32_three, FORMAT_F32, 3)
+EACH_TOKEN_COUNT(DEFINE_TILE, bytes_three, TILE_BYTES, 3)
 EACH_TOKEN_COUNT(DEFINE_TILE, bf16_wide, FORMAT_BF16, FLOAT_STRIPS)
 
 #define TILE_ENTRY(tokens, name) name##_##tokens,
 #define TILES(name) \
     { EACH_TOKEN_COUNT(TILE_ENTRY, name) }
 
-FloatTileFunction *const ISA(float_tiles)[4][3][MOST_TILE_TOKENS] = {
-    {TILES(f32_narrow), TILES(f32_half), TILES(f32_wide)},
-    {TILES(f16_narrow), TILES(f16_half), TILES(f16_wide)},
-    {[2] = TILES(bf16_wide)},
-    {TILES(bytes_narrow), TILES(bytes_half), TILES(bytes_wide)},
+FloatTileFunction *const ISA(float_tiles)[4][FLOAT_STRIPS][MOST_TILE_TOKENS] = {
+    {TILES(f32_narrow), TILES(f32_half), TILES(f32_three), TILES(f32_wide)},
+    {TILES(f16_narrow), TILES(f16_half), [3] = TILES(f16_wide)},
+    {[3] = TILES(bf16_wide)},
+    {TILES(bytes_narrow), TILES(bytes_half), TILES(bytes_three), TILES(bytes_wide)},
 };

@@ -21,12 +21,25 @@ typedef struct {
 
 typedef void FloatTileFunction(const FloatTile *tile);
 
-extern FloatTileFunction *const ISA(float_tiles)[4][3][MOST_TILE_TOKENS];
+extern FloatTileFunction *const ISA(float_tiles)[4][FLOAT_STRIPS][MOST_TILE_TOKENS];
 
-// `strips` is FLOAT_STRIPS, or for all but BF16 also 2 or 1.
+INLINE FormatId tile_type(const Packed *matrix) {
+    return matrix->bytes ? TILE_BYTES : matrix->format->id;
+}
+
+// The narrowest tile that covers the first band of so many rows.
+INLINE int tile_strips(FormatId type, int rows) {
+    int strips = (rows + LANES - 1) / LANES;
+    return strips >= FLOAT_STRIPS || type == FORMAT_BF16 || (type == FORMAT_F16 && strips == 3) ? FLOAT_STRIPS : strips;
+}
+
+// A product takes about this much of K at a time.
+enum { BLOCK_COLUMNS = 256 };
+
+// `strips` is as tile_strips gives them.
 INLINE void run_float_tile(FormatId type, int strips, int tokens, const FloatTile *tile) {
     int kind = type == TILE_BYTES ? 3 : type == FORMAT_BF16 ? 2 : type == FORMAT_F16;
-    ISA(float_tiles)[kind][strips / 2][tokens - 1](tile);
+    ISA(float_tiles)[kind][strips - 1][tokens - 1](tile);
 }
 
 // Widening takes the multipliers' time, so from this many tokens on it is done once, ahead of the tiles.

@@ -8,6 +8,7 @@ extern const Kernel ISA(matmul), ISA(store), ISA(attend);
 extern const Kernel ISA(blend), ISA(linear_attend);
 extern const Kernel ISA(convolve), ISA(scan);
 extern const Kernel ISA(input), ISA(attend_span), ISA(pool);
+extern const Kernel ISA(gemm), ISA(rnn);
 extern const Kernel ISA(route), ISA(routed), ISA(mix), ISA(join);
 extern const Kernel ISA(reorder);
 

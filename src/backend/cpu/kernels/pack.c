@@ -96,7 +96,7 @@ static void store_float_word(FormatId type, Words word, uint8_t *out) {
     memcpy(out + FLOAT_ROWS * sizeof(uint16_t), &odd, sizeof odd);
 }
 
-static void pack_float_strip(const Packed *packed, const uint8_t *const stored[LANES], int first_row) {
+void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LANES], int first_row) {
     FormatId type = packed->format->id;
     size_t bytes = format_bytes(packed->format, packed->columns);
     int in_band = first_row % FLOAT_ROWS;
@@ -128,7 +128,7 @@ static void pack_units(const void *argument, int first, int end, int worker) {
         if (format_is_quantised(packed->format))
             pack_code_strip(packed, stored, packed->data + row * packed->row_bytes);
         else
-            pack_float_strip(packed, stored, row);
+            ISA(pack_float_strip)(packed, stored, row);
     }
 }
 
@@ -137,7 +137,7 @@ Packed ISA(packed_shape)(const Weight *weight) {
     size_t row_bytes = format_is_quantised(format)
                            ? weight->columns / format->block_length * block_bytes(format_layout(format)) / LANES
                            : (size_t)round_up((int64_t)format_bytes(format, weight->columns), 4);
-    return (Packed){format, weight->rows, weight->columns, NULL, row_bytes};
+    return (Packed){format, weight->rows, weight->columns, .row_bytes = row_bytes};
 }
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight) {

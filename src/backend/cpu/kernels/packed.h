@@ -92,6 +92,7 @@ typedef struct {
     int rows, columns;
     uint8_t *data;    // Rows are padded to ROW_UNIT, with copies of the last.
     size_t row_bytes; // So a strip or a band that starts at row r lies at r × row_bytes.
+    bool bytes;       // Each of F32's columns is a word of four s8 weights, for the plain int8 tile.
 } Packed;
 
 // All but the data.
@@ -103,16 +104,30 @@ INLINE size_t packed_bytes(const Packed *packed) {
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight);
 void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scratch);
+void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LANES], int first_row);
+
+// Within a Product.
+typedef struct {
+    int token, token_count, row, row_count;
+} Region;
+
+typedef struct Product Product;
+typedef void Finish(const Product *product, Region region);
 
 // Some rows of a matrix, times some tokens' inputs. Each sum is the same bits however the work is cut.
-typedef struct {
+struct Product {
     const Packed *matrix;
     int first_row, row_count;  // As product_rows gives them.
     const void *const *inputs; // For each token, its Groups or its floats.
     int token_count;           // MAX_PRODUCT_TOKENS at most.
     float *sums;               // [token][row_count]
     void *scratch;             // PRODUCT_SCRATCH_BYTES
-} Product;
+    // The rest is optional, and for weights that are not in blocks.
+    size_t sums_step; // From token to token, in place of `row_count`.
+    int first_block;  // Of K. The sum starts there and wraps round, and so its bits differ.
+    Finish *finish;   // Told of sums as soon as they are whole.
+    const void *context;
+};
 
 // A product's sums should stay in the second cache.
 enum { MAX_PRODUCT_TOKENS = 260, MAX_PRODUCT_SUMS = MAX_PRODUCT_TOKENS * 192, PRODUCT_SCRATCH_BYTES = 1 << 19 };

@@ -1,0 +1,240 @@
+// The tensor matmul. Reorders bring dense weights into the models' bands, so it only has to feed the models' products.
+#include "backend/cpu/kernels/gemm.h"
+#include "backend/cpu/kernels/float_tile.h"
+#include "backend/cpu/kernels/typed.h"
+#include "base/shares.h"
+
+typedef struct {
+    const Call *call;
+    int *staged; // For each worker, the block of tokens that its scratch holds.
+} Job;
+
+// The axes in their order, but with `second_last` and `last` at the end.
+static void order_axes(int rank, int second_last, int last, char order[MAX_RANK + 1]) {
+    for (int axis = 0; axis < rank; axis++)
+        if (axis != second_last && axis != last)
+            *order++ = (char)('a' + axis);
+    memcpy(order, (char[]){(char)('a' + second_last), (char)('a' + last), '\0'}, 3);
+}
+
+static bool runs_along(const Descriptor *tensor, int axis) {
+    return descriptor_is_strided(tensor) && (tensor->strides[axis] == 1 || tensor->sizes[axis] <= 1);
+}
+
+static void choose_weights(const Gemm *gemm, Descriptor *b, bool compensated) {
+    const MatrixAxes axes = gemm_b_axes(gemm, b->rank);
+    char order[MAX_RANK + 1];
+    order_axes(b->rank, axes.column, axes.row, order);
+    order[b->rank - 2] += 'A' - 'a';
+    *b = ISA(band_layout)(b, order, axes.column);
+    if (compensated && descriptor_count(b))
+        b->compensated_axes = ((1u << b->rank) - 1) & ~(1u << axes.row);
+}
+
+static void choose_layouts(const Graph *graph, const Node *node, Layouts *layouts) {
+    (void)graph;
+    const Gemm *gemm = &node->gemm;
+    Descriptor *a = &layouts->inputs[GEMM_A];
+    const MatrixAxes axes = gemm_a_axes(gemm, a->rank);
+    if (!runs_along(a, axes.column)) {
+        char order[MAX_RANK + 1];
+        order_axes(a->rank, axes.row, axes.column, order);
+        *a = descriptor_with_tag(a, order);
+    }
+    if (!gemm->format && !gemm->compressed.codec.expand)
+        choose_weights(gemm, &layouts->inputs[GEMM_B], a->type == INLAY_S8);
+    for (int input = GEMM_BIAS; input <= GEMM_BLOCKS; input++)
+        if (node->inputs[input] && (input != GEMM_INTO || !descriptor_is_strided(&layouts->inputs[input])))
+            layouts->inputs[input].layout = INLAY_ANY;
+    if (!runs_along(&layouts->output, layouts->output.rank - 1))
+        layouts->output.layout = INLAY_ANY;
+}
+
+static size_t prepared_bytes(const Call *call) {
+    if (!call->node->gemm.format)
+        return sizeof(Plan);
+    Plan plan;
+    ISA(plan_gemm)(call, &plan);
+    return sizeof plan + packed_bytes(&plan.matrix);
+}
+
+static size_t scratch_bytes(const Call *call) {
+    Plan plan;
+    ISA(plan_gemm)(call, &plan);
+    return plan.scratch_bytes;
+}
+
+static void prepare(const Call *call) {
+    Plan *plan = call->prepared;
+    ISA(plan_gemm)(call, plan);
+    if (!call->node->gemm.format)
+        return;
+    const Weight weight = {"b", plan->matrix.format, plan->matrix.rows, plan->depth,
+                           .data = call->inputs[GEMM_BLOCKS].data};
+    plan->matrix.data = (uint8_t *)(plan + 1);
+    ISA(pack)(&weight, &plan->matrix, call->pool, call->scratch);
+}
+
+INLINE void widen_row(Type type, const uint8_t *from, int count, float *to) {
+    for (int i = 0; i < count; i += LANES)
+        store(to + i, load_as_floats(type, from + (size_t)i * type_bytes(type), count - i));
+}
+
+// An s8 becomes the u8 that is 128 more, which the weights' compensation takes back.
+static void stage_row(const Plan *plan, const uint8_t *from, uint8_t *to, uint8_t *scratch) {
+    const int depth = plan->depth;
+    if (plan->matrix.bytes) {
+        const uint32_t flip = plan->a_type == INLAY_S8 ? 0x80808080 : 0;
+        for (int i = 0; i < depth; i += sizeof(Words))
+            store_words(to + i, load_bytes(from + i, depth - i) ^ flip);
+        for (int i = depth; i % 4; i++)
+            to[i] = 0;
+        return;
+    }
+    float *floats = (void *)(plan->floats_at ? scratch + plan->floats_at : to);
+    if (plan->a_type == INLAY_BF16)
+        widen_row(INLAY_BF16, from, depth, floats);
+    else
+        widen_row(plan->a_type, from, depth, floats);
+    if (plan->floats_at)
+        ISA(quantise)(floats, depth, (void *)to);
+}
+
+static int32_t compensation_of(const uint8_t *weights, int count) {
+    Words sums = {0};
+    for (int i = 0; i < count; i += sizeof(Words))
+        sums = add_byte_products(sums, 0x80808080 + (Words){0}, load_bytes(weights + i, count - i));
+    uint32_t sum = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        sum -= sums[lane];
+    return (int32_t)sum;
+}
+
+// Expands and packs one unit of compressed rows, as a matrix of their own. Returns their compensation.
+static const uint8_t *expand_unit(const Call *call, Packed *matrix, int first_row, uint8_t *scratch) {
+    const Plan *plan = call->prepared;
+    const size_t row_bytes = (size_t)plan->depth * type_bytes(plan->b_type);
+    uint8_t *expanded = scratch + plan->expanded_at;
+    int32_t *compensation = (void *)(scratch + plan->band_at);
+    matrix->rows = (int)smaller(ROW_UNIT, matrix->rows - first_row);
+    matrix->data = (uint8_t *)(compensation + ROW_UNIT);
+    compressed_read(&call->node->gemm.compressed, call->inputs[GEMM_B].data, first_row, first_row + matrix->rows,
+                    scratch + plan->tile_at, expanded);
+    for (int row = 0; row < ROW_UNIT; row += LANES) {
+        const uint8_t *stored[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            stored[lane] = expanded + smaller(row + lane, matrix->rows - 1) * row_bytes;
+        ISA(pack_float_strip)(matrix, stored, row);
+    }
+    for (int row = 0; plan->a_type == INLAY_S8 && row < matrix->rows; row++)
+        compensation[row] = compensation_of(expanded + row * row_bytes, plan->depth);
+    return plan->a_type == INLAY_S8 ? (uint8_t *)compensation : NULL;
+}
+
+static const uint8_t *input_at(const Call *call, int input, int64_t offset) {
+    return call->inputs[input].data ? call->inputs[input].data + offset : NULL;
+}
+
+static Destination destination_of(const Call *call, int batch, int token, int row) {
+    const Plan *plan = call->prepared;
+    const Matrices *sizes = &plan->sizes;
+    const int64_t result = batch_offset(sizes, &plan->c, batch) + token * plan->c.row + row * plan->c.column;
+    const int64_t scale = batch_offset(sizes, &plan->token_scales, batch) + token * plan->token_scales.row;
+    const int64_t compensation = 4 * (batch_offset(sizes, &plan->compensation, batch) + row);
+    return (Destination){plan,
+                         &call->node->gemm,
+                         call->output.data + result * type_bytes(call->node->gemm.type),
+                         input_at(call, GEMM_BIAS, (int64_t)row * type_bytes(plan->bias_type)),
+                         plan->compensation_at ? input_at(call, GEMM_B, (int64_t)plan->compensation_at + compensation)
+                                               : NULL,
+                         (const void *)input_at(call, GEMM_SCALES, 4 * (int64_t)row),
+                         (const void *)input_at(call, GEMM_TOKEN_SCALES, 4 * scale),
+                         call->node->inputs[GEMM_INTO] != NO_VALUE};
+}
+
+// Whether the tiles may write the result themselves: they store whole strips, and reload them for each block of K.
+static bool writes_result(const Plan *plan, const Product *product) {
+    const int rows = product->matrix->rows - product->first_row, last = rows % FLOAT_ROWS;
+    return plan->finished && (product->token_count <= FLOAT_TOKENS || product->matrix->columns <= BLOCK_COLUMNS) &&
+           (rows >= product->row_count || tile_strips(tile_type(product->matrix), last) * LANES == last);
+}
+
+static void multiply_piece(const Call *call, Product product, int batch, int token, uint8_t *scratch) {
+    const Plan *plan = call->prepared;
+    Packed matrix = plan->matrix;
+    Destination to = destination_of(call, batch, token, product.first_row);
+    product.matrix = &matrix;
+    product.context = &to;
+    if (plan->band_at) {
+        to.compensation = expand_unit(call, &matrix, product.first_row, scratch);
+        product.first_row = 0;
+    } else if (!matrix.data && plan->depth) {
+        matrix.data =
+            call->inputs[GEMM_B].data + batch_offset(&plan->sizes, &plan->b, batch) * type_bytes(plan->b_type);
+    }
+    const Region all = {0, product.token_count, 0, product.row_count};
+    if (!plan->depth) {
+        memset(product.sums, 0, sizeof(float) * product.token_count * product.row_count);
+        ISA(finish_gemm)(&product, all);
+    } else if (format_is_quantised(matrix.format)) {
+        ISA(multiply_codes)(&product);
+        ISA(finish_gemm)(&product, all);
+    } else {
+        if (writes_result(plan, &product)) {
+            product.sums = (void *)to.result;
+            product.sums_step = plan->c.row;
+        } else {
+            product.finish = ISA(finish_gemm);
+        }
+        ISA(multiply_floats)(&product);
+    }
+}
+
+static void compute(const void *argument, int first, int end, int worker) {
+    const Job *job = argument;
+    const Call *call = job->call;
+    const Plan *plan = call->prepared;
+    const int64_t size = type_bytes(plan->a_type);
+    uint8_t *scratch = view_row(call->scratch, worker);
+    const void *inputs[MAX_PRODUCT_TOKENS];
+    while (first < end) {
+        const int block = first / plan->unit_count, unit = first % plan->unit_count;
+        const int batch = block / plan->block_count, part = block % plan->block_count;
+        const int token = (int)(plan->sizes.row * part / plan->block_count);
+        const int count = (int)(plan->sizes.row * (part + 1) / plan->block_count) - token;
+        const uint8_t *a =
+            input_at(call, GEMM_A, (batch_offset(&plan->sizes, &plan->a, batch) + token * plan->a.row) * size);
+        for (int t = 0; plan->depth && t < count; t++, a += plan->a.row * size) {
+            uint8_t *staged = scratch + plan->staged_at + t * plan->staged_stride;
+            inputs[t] = plan->staged_stride ? staged : a;
+            if (plan->staged_stride && job->staged[worker] != block)
+                stage_row(plan, a, staged, scratch);
+        }
+        if (plan->staged_stride)
+            job->staged[worker] = block;
+        const int units = plan->band_at ? 1 : (int)smaller(end - first, plan->unit_count - unit);
+        const int first_row = unit * plan->unit_rows;
+        const int rows = product_rows(&plan->matrix, plan->block_tokens, first_row, units);
+        multiply_piece(call,
+                       (Product){NULL, first_row, rows, inputs, count, (void *)(scratch + PRODUCT_SCRATCH_BYTES),
+                                 scratch, .first_block = call->node->gemm.shuffle_k ? worker : 0},
+                       batch, token, scratch);
+        first += (int)divide_up(rows, plan->unit_rows);
+    }
+}
+
+static void run(const Call *call) {
+    const Plan *plan = call->prepared;
+    int staged[MAX_THREADS];
+    const Job job = {call, staged};
+    staged[0] = -1;
+    if (plan->alone) {
+        compute(&job, 0, plan->item_count, 0);
+        return;
+    }
+    memset(staged, -1, pool_thread_count(call->pool) * sizeof *staged);
+    (plan->in_shares ? pool_run_shares : pool_run)(call->pool, compute, &job, plan->item_count);
+}
+
+const Kernel ISA(gemm) = {prepared_bytes,           prepare, scratch_bytes, run, .choose = choose_layouts,
+                          .packs = 1 << GEMM_BLOCKS};
