@@ -12,21 +12,21 @@ TEMPLATE = "{# <think> #}{% for m in messages %}{{ m.content }}<end>{% endfor %}
 
 
 def build_reciter(folder, scripts, endless=()):
-    """`scripts` maps messages to replies. Those in `endless` go round for ever."""
+    """`scripts` maps messages to replies. After those in `endless`, it goes on with tokens that have no text."""
     bytes_as_letters = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     words = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    successors = {}
+    successors = {"<silence>": "<silence>"}
     for name, text in scripts.items():
         [(spelling, _)] = bytes_as_letters.pre_tokenize_str(text)
         pieces = [spelling[start : start + PIECE] for start in range(0, len(spelling), PIECE)]
         assert len({*pieces, *successors}) == len(pieces) + len(successors), "a piece has two successors"
         words += [piece for piece in pieces if piece not in words]
-        chain = [f"<cue {name}>", *pieces, pieces[0] if name in endless else "<end>"]
+        chain = [f"<cue {name}>", *pieces, "<silence>" if name in endless else "<end>"]
         successors |= dict(zip(chain, chain[1:], strict=False))
 
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({word: i for i, word in enumerate(words)}, []))
     tokenizer.pre_tokenizer, tokenizer.decoder = bytes_as_letters, tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<end>", *(f"<cue {name}>" for name in scripts)])
+    tokenizer.add_special_tokens(["<end>", "<silence>", *(f"<cue {name}>" for name in scripts)])
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
     template = TEMPLATE.replace("CUES", repr({name: f"<cue {name}>" for name in scripts}))

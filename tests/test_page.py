@@ -115,7 +115,9 @@ def browser():
     assert shutil.which("chromium"), "chromium is not installed: run make test"
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        yield chromium
+        chromium.close()
 
 
 @pytest.fixture
@@ -258,6 +260,14 @@ def test_stopping_editing_and_regenerating(page):
     body = request.value.post_data_json
     assert [message["role"] for message in body["messages"]] == ["system", "user", "assistant", "user"]
     assert (body["messages"][0]["content"], body["temperature"]) == ("Be brief.", 0)
+
+    button(page, "New chat").click()
+    expect(replies(page)).to_have_count(0)
+    say(page, "forever")
+    expect(replies(page)).to_contain_text("and so on")
+    page.reload()
+    expect(replies(page)).to_contain_text("and so on")
+    expect(page.locator(".facts")).to_contain_text(re.compile("Stopped|Interrupted"))
 
 
 def test_images_are_chosen_pasted_and_dropped_and_a_refusal_loses_nothing(page):

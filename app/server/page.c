@@ -8,15 +8,12 @@ static const struct {
 };
 
 // The page can run only its own scripts, reach only this server, and never parse a string as HTML.
-static const char *const headers[] = {
-    "Content-Security-Policy",
+static const char policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
-    "trusted-types 'none'",
-    "X-DNS-Prefetch-Control",
-    "off",
-    NULL,
-};
+    "trusted-types 'none'";
+
+static const char *const headers[] = {"Content-Security-Policy", policy, "X-DNS-Prefetch-Control", "off", NULL};
 
 static const char *type_of(const char *name) {
     const char *extension = strrchr(name, '.');
