@@ -79,16 +79,26 @@ static int name_models(const Arguments *arguments, NamedModel *models) {
     return 0;
 }
 
+static void write_model_options(const Arguments *arguments, ServerSettings *settings) {
+    json_object *options = given_model_options(arguments);
+    settings->first_options = print_new("%s", to_json(options));
+    json_object_object_del(options, "mmproj"); // These files fit one model.
+    json_object_object_del(options, "draft");
+    settings->options = print_new("%s", to_json(options));
+    json_object_object_del(options, "context");
+    settings->options_without_context = print_new("%s", to_json(options));
+    json_object_put(options);
+}
+
 static int serve(const Arguments *arguments) {
     ServerSettings settings;
     int status = read_settings(arguments, &settings);
     NamedModel *models = needed(calloc(arguments->word_count + 1, sizeof *models));
-    json_object *options = given_model_options(arguments);
+    write_model_options(arguments, &settings);
     if (status == 0)
         status = name_models(arguments, models);
     settings.models = models;
     settings.model_count = arguments->word_count;
-    settings.model_options = to_json(options);
     if (status == 0)
         status = server_run(&settings);
     for (int i = 0; i < arguments->word_count; i++) {
@@ -96,7 +106,9 @@ static int serve(const Arguments *arguments) {
         free(models[i].path);
     }
     free(models);
-    json_object_put(options);
+    free(settings.first_options);
+    free(settings.options);
+    free(settings.options_without_context);
     return status;
 }
 

@@ -9,6 +9,7 @@
 #include "server/body.h"
 
 enum { MAX_DEPTH = 128, MAX_VALUES = 1 << 22, MAX_CONTAINERS = 1 << 18, ESCAPE_BYTES = 6 };
+enum { VALUE_BYTES = 64, CONTAINER_BYTES = 800 }; // About what json-c allocates.
 
 typedef struct {
     Exchange *exchange;
@@ -116,6 +117,7 @@ static size_t scan_text(Exchange *exchange, Writer *text) {
             scan_mark(&scan);
     }
     *scan.written = '\0';
+    exchange_hold(exchange, (size_t)scan.values * VALUE_BYTES + (size_t)scan.containers * CONTAINER_BYTES);
     return scan.written - text->data;
 }
 

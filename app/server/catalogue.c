@@ -208,8 +208,7 @@ void ollama_show(Exchange *exchange) {
     if (!path)
         return;
     pthread_mutex_lock(&turn);
-    inlay_model *model =
-        exchange_is_wanted(exchange) ? inlay_model_open(path, exchange->server->settings->model_options) : NULL;
+    inlay_model *model = exchange_is_wanted(exchange) ? models_open_file(exchange->server->settings, path) : NULL;
     json_object *facts = library_json(exchange, model ? inlay_model_describe(model) : NULL);
     json_object *abilities = library_json(exchange, facts ? inlay_model_capabilities(model) : NULL);
     inlay_model_close(model);

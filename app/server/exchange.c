@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { CLIENT_LEFT = 499 };
+enum { CLIENT_LEFT = 499, MAX_HELD_BYTES = 1 << 30 };
 
 void reject(Exchange *exchange, int status, const char *format, ...) {
     if (rejected(exchange))
@@ -48,6 +48,15 @@ void emit_failure(Exchange *exchange) {
     else
         emit(&exchange->out, "{'error':{'message':%s,'type':%s,'param':null,'code':%s}}", message,
              status < 500 ? "invalid_request_error" : "server_error", exchange->failure.code);
+}
+
+bool exchange_hold(Exchange *exchange, size_t bytes) {
+    if (rejected(exchange))
+        return false;
+    exchange->held_bytes += bytes;
+    if ((exchange->server->held_bytes += bytes) > MAX_HELD_BYTES)
+        reject(exchange, 503, "the requests in progress already hold %d MiB", MAX_HELD_BYTES >> 20);
+    return !rejected(exchange);
 }
 
 bool exchange_is_wanted(Exchange *exchange) {

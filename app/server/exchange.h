@@ -18,7 +18,7 @@ typedef struct {
     bool is_loopback;
     atomic_bool ready, stopping;
     atomic_int exchanges;
-    atomic_size_t body_bytes;                  // Held by all the exchanges.
+    atomic_size_t held_bytes;                  // By all the exchanges.
     atomic_int_fast64_t responses[MAX_STATUS]; // So far, by status.
 } Server;
 
@@ -39,6 +39,7 @@ struct Exchange {
     Dialect dialect;
     const char *path_rest; // What a route's final * stands for.
     json_object *body;
+    size_t held_bytes;   // For the body, as text and parsed.
     struct Model *model; // Held until the job ends.
     const char *model_name;
 
@@ -66,6 +67,9 @@ static inline bool rejected(const Exchange *exchange) {
 
 // Writes the failure in the dialect's shape.
 void emit_failure(Exchange *exchange);
+
+// Counts memory that the body needs. False, with a failure, if the bodies of all exchanges would hold too much.
+bool exchange_hold(Exchange *exchange, size_t bytes);
 
 // False, with a failure, once the client has left or the server is stopping.
 bool exchange_is_wanted(Exchange *exchange);

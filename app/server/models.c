@@ -80,6 +80,14 @@ char *models_locate(Exchange *exchange, const char *name) {
     return NULL;
 }
 
+inlay_model *models_open_file(const ServerSettings *settings, const char *path) {
+    if (settings->model_count && same(settings->models[0].path, path))
+        return inlay_model_open(path, settings->first_options);
+    inlay_model *model = inlay_model_open(path, settings->options);
+    // An embedder, say, may have been made for less than --context.
+    return model ? model : inlay_model_open(path, settings->options_without_context);
+}
+
 static Model *entry_for(Models *models, const char *path, const char *name) {
     Model **link = &models->first;
     while (*link && !same((*link)->path, path))
@@ -178,13 +186,15 @@ static void reject_unloadable(Exchange *exchange, const Model *model) {
 static void open_model(Exchange *exchange, Models *models, Model *model) {
     model->state = MODEL_OPENING;
     pthread_mutex_unlock(&models->lock);
-    model->handle = inlay_model_open(model->path, models->settings->model_options);
+    model->handle = models_open_file(models->settings, model->path);
     char *description = model->handle ? inlay_model_describe(model->handle) : NULL;
     if (!description)
         reject_unloadable(exchange, model);
     json_object *facts = library_json(exchange, description);
     pthread_mutex_lock(&models->lock);
     model->context = (int)integer_at(facts, "context");
+    model->vocabulary = (int)integer_at(facts, "vocabulary");
+    model->reranks = same(word_at(exchange, facts, "task"), "rerank");
     model->weight_bytes = integer_at(facts, "weight_bytes");
     double full = (double)integer_at(facts, "full_context_bytes") - (double)model->weight_bytes;
     double unneeded = fmax(0, model->context - LEAST_CACHE_TOKENS) * (double)integer_at(facts, "cache_bytes_per_token");
@@ -202,8 +212,16 @@ static void read_weights(Exchange *exchange, Models *models, Model *model) {
     char options[96];
     snprintf(options, sizeof options, "{\"max_running\":%d,\"max_waiting\":%d}", models->settings->max_running,
              models->settings->max_waiting);
-    if (model->least_cache_bytes && !(model->scheduler = inlay_scheduler_open(model->handle, options)))
+    inlay_batch *empty = NULL; // Opening one reads an embedder's weights.
+    if (model->least_cache_bytes)
+        model->scheduler = inlay_scheduler_open(model->handle, options);
+    else if (model->reranks)
+        empty = inlay_rerank_open(model->handle, &(inlay_input){.text = ""}, NULL, 0, NULL);
+    else
+        empty = inlay_embed_open(model->handle, NULL, 0, NULL);
+    if (!model->scheduler && !empty)
         reject_unloadable(exchange, model);
+    inlay_batch_close(empty);
     pthread_mutex_lock(&models->lock);
 }
 

@@ -7,13 +7,14 @@
 
 typedef struct Models Models;
 
-// An exchange that holds one may use its handles. The other fields belong to the lock.
+// While an exchange holds one that is ready, only its last four fields change, and those under the lock.
 typedef struct Model {
     inlay_model *handle;
     inlay_scheduler *scheduler; // NULL for an embedder or a reranker.
+    bool reranks;
     char *name, *path;
     uint64_t weight_bytes, least_cache_bytes;
-    int context;
+    int context, vocabulary;
     enum { MODEL_ABSENT, MODEL_OPENING, MODEL_LOADING, MODEL_READY } state;
     int users;
     double last_used, keep_alive;
@@ -29,6 +30,9 @@ void models_load_named(Exchange *exchange);
 // The path of the model with this name, to free(), or NULL with a failure. An empty name means the command line's
 // first. Sets the exchange's `model_name`. The name is never taken as a path.
 char *models_locate(Exchange *exchange, const char *name);
+
+// As inlay_model_open, with the command line's options.
+inlay_model *models_open_file(const ServerSettings *settings, const char *path);
 
 // Gives the exchange the model that its body names, loading it if need be, and applies its "keep_alive".
 bool models_acquire(Exchange *exchange);

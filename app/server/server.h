@@ -17,9 +17,9 @@ typedef struct {
     json_object *allowed_hosts, *allowed_origins; // Arrays of strings, or NULL.
     const NamedModel *models;
     int model_count;
-    const char *model_options; // For inlay_model_open.
-    uint64_t memory;           // For weights and caches together; 0 for most of the machine's.
-    double keep_alive;         // Seconds that an idle model stays, or INFINITY; NAN for the defaults.
+    char *first_options, *options, *options_without_context; // For inlay_model_open.
+    uint64_t memory;   // For weights and caches together; 0 for most of the machine's.
+    double keep_alive; // Seconds that an idle model stays, or INFINITY; NAN for the defaults.
     int max_running, max_waiting;
 } ServerSettings;
 

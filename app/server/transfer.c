@@ -9,7 +9,7 @@
 #include "server/models.h"
 #include "server/routes.h"
 
-enum { MAX_BODY_BYTES = 64 << 20, MAX_ALL_BODY_BYTES = 1 << 30, BLOCK_BYTES = 16 << 10 };
+enum { MAX_BODY_BYTES = 64 << 20, BLOCK_BYTES = 16 << 10 };
 enum { KEEP_ALIVE_SECONDS = 2, LINGER_SECONDS = 2 };
 
 struct Transfer {
@@ -17,8 +17,7 @@ struct Transfer {
     struct MHD_Connection *connection;
     const Route *route;
     Writer body;
-    size_t counted_bytes; // This one's part of the server's `body_bytes`.
-    size_t sent;          // Of the exchange's output.
+    size_t sent; // Of the exchange's output.
     bool is_cross_origin, is_preflight, left_body_unread;
 };
 
@@ -164,13 +163,8 @@ bool transfer_begin(Transfer *transfer, const char *method, const char *path) {
 void transfer_receive(Transfer *transfer, const char *bytes, size_t length) {
     Exchange *exchange = &transfer->exchange;
     check_size(exchange, transfer->body.length + length);
-    if (exchange->server->body_bytes + length > MAX_ALL_BODY_BYTES)
-        reject(exchange, 503, "the requests in progress already hold %d MiB", MAX_ALL_BODY_BYTES >> 20);
-    if (rejected(exchange))
-        return;
-    exchange->server->body_bytes += length;
-    transfer->counted_bytes += length;
-    writer_add(&transfer->body, bytes, length);
+    if (exchange_hold(exchange, length))
+        writer_add(&transfer->body, bytes, length);
     if (transfer->body.failed)
         reject_for_memory(exchange);
 }
@@ -208,7 +202,7 @@ void transfer_close(Transfer *transfer) {
     json_object_put(exchange->body);
     writer_free(&exchange->out);
     writer_free(&transfer->body);
-    exchange->server->body_bytes -= transfer->counted_bytes;
+    exchange->server->held_bytes -= exchange->held_bytes;
     exchange->server->exchanges--;
     free(transfer);
 }

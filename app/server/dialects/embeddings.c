@@ -64,11 +64,12 @@ static inlay_input read_input(Exchange *exchange, json_object *value, const char
     size_t count = 0;
     each_item (item, tokens ? value : NULL) {
         int64_t token = json_object_is_type(item, json_type_int) ? json_object_get_int64(item) : -1;
-        if (token >= 0 && token <= INT32_MAX)
+        if (token >= 0 && token < exchange->model->vocabulary)
             tokens[count++] = (int32_t)token;
     }
     if (!count || count != length_of(value))
-        reject(exchange, 400, "\"%s\" must hold texts or lists of token ids", key);
+        reject(exchange, 400, "\"%s\" must hold texts, or lists of token ids below %d", key,
+               exchange->model->vocabulary);
     return (inlay_input){.tokens = tokens, .length = count};
 }
 
@@ -118,8 +119,9 @@ static void start(Exchange *exchange, const Shape *shape, const char *inputs_key
     emit(&options, "}");
     if (options.failed)
         reject_for_memory(exchange);
-    read_inputs(exchange, batch, inputs_key);
     if (models_acquire(exchange))
+        read_inputs(exchange, batch, inputs_key);
+    if (!rejected(exchange))
         open_handle(exchange, batch, query, options.data);
     writer_free(&options);
 }
