@@ -77,6 +77,12 @@ def test_a_reply_is_the_same_alone_among_others_cached_and_streamed(inlay, actor
         assert [t for d in deltas if d["logprobs"] for t in d["logprobs"]["content"]] == choice["logprobs"]["content"]
 
 
+def test_a_draft_model_changes_no_reply(inlay, actor, server):
+    request = ENDLESS | {"max_tokens": 40, "logprobs": True}
+    with Server(inlay, actor, "--draft", actor) as drafting:
+        assert drafting.answer(CHAT, request)["choices"] == server.answer(CHAT, request)["choices"]
+
+
 def test_a_title_request_and_an_undone_edit_keep_the_cache(server):
     story = [*user("Tell of " + "the sea and " * 200), {"role": "assistant", "content": "No."}]
     first, edited = story + user("Why not? " * 30), story + user("Please do. " * 30)
@@ -248,6 +254,7 @@ def test_bad_starts(inlay, talker, server, tmp_path):
     assert "in use" in refuses("--port", server.port)
     assert "absent.gguf" in refuses(tmp_path / "absent.gguf")
     assert "--memory allows 1.0 MB" in refuses(talker.folder, "--memory", "1MB")
+    assert str(tmp_path) in refuses(talker.folder, "--draft", tmp_path)
     assert "two models" in refuses(talker.folder, talker.folder, status=2)
     for option, value in [("--port", 65536), ("--memory", "much"), ("--keep-alive", "5 days"), ("--api-key", "")]:
         assert option in refuses(option, value, status=2)

@@ -265,10 +265,11 @@ def test_ollama_tools_and_reasoning(server, streams):
     assert [(c.function.name, c.function.arguments) for part in said for c in part.tool_calls or []] == CALLS
 
 
-def test_a_call_that_is_cut_short_leaves_valid_json(server):
+def test_a_call_that_is_cut_short_stays_text(server):
     script = act("call", "called")
     reply = message(server, False, max_tokens=1, tools=ANTHROPIC_TOOLS, **script)
-    assert (reply.stop_reason, reply.content[-1].input) == ("max_tokens", {})
+    assert reply.stop_reason == "max_tokens"
+    assert [block.type for block in reply.content] == ["text"]
     [line] = ollama_lines(server, False, tools=TOOLS, options=script | {"num_predict": 1})
     assert (line.done_reason, line.message.tool_calls) == ("length", None)
 
@@ -366,7 +367,7 @@ def test_a_schema_holds_in_every_dialect(server):
     ]
     assert [json.loads(text) for text in texts] == [{"n": 14}] * 6
     assert server.ollama.generate("talker", "Hi", format="json", options={"num_predict": 5}).response.lstrip()[0] == "{"
-    assert "nonsense" in server.refusal("/api/chat", {"messages": HELLO, "format": {"type": "nonsense"}})
+    assert '"type" must be' in server.refusal("/api/chat", {"messages": HELLO, "format": {"type": "nonsense"}})
 
 
 # What agents send

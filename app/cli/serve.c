@@ -43,6 +43,8 @@ static int read_settings(const Arguments *arguments, ServerSettings *settings) {
     };
     if (settings->port < 0 || settings->port > MAX_PORT)
         return bad_usage(arguments->command, "--port must be from 0 to %d", MAX_PORT);
+    if (!arguments->word_count && (option_given(arguments, "draft") || option_given(arguments, "mmproj")))
+        return bad_usage(arguments->command, "--draft and --mmproj need a MODEL");
     if (key && !*key)
         return bad_usage(arguments->command, "--api-key is empty");
     if (memory && !settings->memory)
@@ -79,8 +81,14 @@ static int name_models(const Arguments *arguments, NamedModel *models) {
     return 0;
 }
 
-static void write_model_options(const Arguments *arguments, ServerSettings *settings) {
+static int write_model_options(const Arguments *arguments, ServerSettings *settings) {
+    char *draft = NULL;
+    if (option_given(arguments, "draft") && !(draft = locate_model(option_text(arguments, "draft"))))
+        return EXIT_REFUSED;
     json_object *options = given_model_options(arguments);
+    if (draft)
+        put(options, "draft", json_object_new_string(draft));
+    free(draft);
     settings->first_options = print_new("%s", to_json(options));
     json_object_object_del(options, "mmproj"); // These files fit one model.
     json_object_object_del(options, "draft");
@@ -88,13 +96,15 @@ static void write_model_options(const Arguments *arguments, ServerSettings *sett
     json_object_object_del(options, "context");
     settings->options_without_context = print_new("%s", to_json(options));
     json_object_put(options);
+    return 0;
 }
 
 static int serve(const Arguments *arguments) {
     ServerSettings settings;
     int status = read_settings(arguments, &settings);
     NamedModel *models = needed(calloc(arguments->word_count + 1, sizeof *models));
-    write_model_options(arguments, &settings);
+    if (status == 0)
+        status = write_model_options(arguments, &settings);
     if (status == 0)
         status = name_models(arguments, models);
     settings.models = models;
@@ -121,6 +131,7 @@ static const Option options[] = {
     {"allow-origin", OPTION_TEXTS, "ORIGIN", "admit web pages from here; may be repeated", 0},
     {"memory", OPTION_TEXT, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},
     {"keep-alive", OPTION_TEXT, "TIME", "until an idle model leaves (default: 5m; never if named here)", 0},
+    {"draft", OPTION_TEXT, "MODEL", "a smaller model that guesses ahead for the first model", 0},
     {"parallel", OPTION_COUNT, "N", "replies that a model computes at once (default: 64)", 0},
     {"queue", OPTION_COUNT, "N", "requests that may wait beyond those (default: 256)", 0},
     {0},

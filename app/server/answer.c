@@ -7,7 +7,7 @@
 
 #include "server/models.h"
 
-enum { MAX_EVENTS_AT_ONCE = 64, MAX_ARGUMENT_DEPTH = 129 };
+enum { MAX_EVENTS_AT_ONCE = 64 };
 
 // Blocks
 
@@ -44,20 +44,10 @@ void emit_joined(Writer *out, const Choice *choice, int kind) {
     emit(out, "'");
 }
 
-bool has_whole_arguments(const Block *call) {
-    json_tokener *parser = json_tokener_new_ex(MAX_ARGUMENT_DEPTH);
-    json_object *value = parser ? json_tokener_parse_ex(parser, writer_text(&call->text), -1) : NULL;
-    bool whole = json_object_is_type(value, json_type_object);
-    json_object_put(value);
-    if (parser)
-        json_tokener_free(parser);
-    return whole;
-}
-
 // The model's own text keeps every digit, but must fit on a stream's line.
 void emit_arguments(Writer *out, const Block *call) {
     size_t start = out->length;
-    emit(out, "%r", has_whole_arguments(call) ? call->text.data : "{}");
+    emit(out, "%r", call->text.length ? call->text.data : "{}");
     for (size_t i = start; i < out->length; i++)
         if (out->data[i] == '\n' || out->data[i] == '\r')
             out->data[i] = ' ';

@@ -75,8 +75,7 @@ const char *finish_reason(const Choice *choice);
 // Writes all the choice's text of one kind as one string.
 void emit_joined(Writer *out, const Choice *choice, int kind);
 
-// A call that the token limit cut short has no whole object of arguments. It is written as an empty one.
-bool has_whole_arguments(const Block *call);
+// Writes the object itself, which is empty while the call has only begun.
 void emit_arguments(Writer *out, const Block *call);
 
 void emit_comment(Answer *answer); // A keep-alive for server-sent events.

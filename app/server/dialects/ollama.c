@@ -40,10 +40,6 @@ static void close_last_line(Answer *answer) {
          usage->prompt, usage->cached, usage->prompt_nanoseconds, usage->completion, usage->generate_nanoseconds);
 }
 
-static bool is_whole_call(const Block *block) {
-    return block->call && has_whole_arguments(block);
-}
-
 static void emit_call(Writer *out, const Block *block) {
     emit(out, ",{'id':%j,'function':{'index':%d,'name':%j,'arguments':", any_at(block->call, "id"), block->call_index,
          any_at(block->call, "name"));
@@ -61,7 +57,7 @@ static void write_whole(Answer *answer) {
     }
     int calls = 0;
     each_block (block, answer->choices) {
-        if (is_whole_call(block)) {
+        if (block->call) {
             emit(out, calls++ ? "" : ",'tool_calls':[");
             emit_call(out, block);
         }
@@ -81,7 +77,7 @@ static void stream_piece(Answer *answer, Choice *choice, const Block *block, con
 
 static void close_block(Answer *answer, Choice *choice, const Block *block) {
     (void)choice;
-    if (!is_whole_call(block))
+    if (!block->call)
         return;
     open_line(answer->exchange, true);
     emit(answer->out, "'','tool_calls':[");
