@@ -338,3 +338,10 @@ def test_mutated_files_never_crash(inlay, driver, tmp_path, name):
     for path in accepted:
         result = inlay.run(*logits_command(path, tmp_path / "out.npy", [1, 2, 3]))
         assert result.returncode in (0, 1), f"{path}: {result.stderr}"
+
+
+def test_control_characters_in_a_name_stay_out_of_the_message(inlay, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "one\ntwo\x1b[2J\x9b"}))
+    header = json.dumps({"x": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}}).encode()
+    (tmp_path / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"x")
+    assert '"one two?[2J??" is not supported' in inlay.refuses("inspect", tmp_path)
