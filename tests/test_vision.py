@@ -267,3 +267,19 @@ def test_choosing_an_mmproj_file(inlay, told, files, tmp_path):
     old.tensors["v.blk.2.ln1.weight"] = old.tensors["v.blk.1.ln1.weight"]
     old.write(tmp_path / "one.mmproj.gguf")
     assert "v.blk.2.ln1.weight is unused" in refusal()
+
+
+@each_model
+def test_inspect_shows_the_encoder(inlay, folder, name):
+    facts = json.loads(inlay("inspect", folder(name), "--json"))
+    assert facts["parameters"] + facts["image_encoder"]["parameters"] == SIGHTED[name].tiny.model.num_parameters()
+    assert "Images        an encoder of" in inlay("inspect", folder(name))
+
+
+def test_inspect_counts_an_mmproj_file(inlay, tmp_path):
+    model = GEMMA3.gguf(tmp_path)
+    sighted = json.loads(inlay("inspect", model, "--json"))
+    next(tmp_path.glob("*mmproj*")).unlink()
+    blind = json.loads(inlay("inspect", model, "--json"))
+    assert sighted["weight_bytes"] - blind["weight_bytes"] == sighted["image_encoder"]["weight_bytes"] > 0
+    assert "without its mmproj file" in blind["image_refusal"]

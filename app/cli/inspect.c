@@ -22,6 +22,17 @@ static void print_sampling(json_object *sampling) {
     }
 }
 
+static void print_images(json_object *facts) {
+    json_object *encoder = member(facts, "image_encoder"), *refusal = member(facts, "image_refusal");
+    if (encoder) {
+        bool is_apart = json_object_get_boolean(member(encoder, "mmproj"));
+        printf("Images        an encoder of %.0f million parameters, %s%s\n", number_at(encoder, "parameters") / 1e6,
+               size_at(encoder, "weight_bytes").text, is_apart ? ", in an mmproj file" : "");
+    } else if (refusal) {
+        printf("Images        refused: %s\n", json_object_get_string(refusal));
+    }
+}
+
 static void print_facts(json_object *facts) {
     double millions = number_at(facts, "parameters") / 1e6;
     printf("Architecture  %s\n", json_object_get_string(member(facts, "architecture")));
@@ -33,6 +44,7 @@ static void print_facts(json_object *facts) {
     printf("Width         %.0f\n", number_at(facts, "width"));
     printf("Vocabulary    %.0f\n", number_at(facts, "vocabulary"));
     printf("Context       %.0f tokens\n", number_at(facts, "trained_context"));
+    print_images(facts);
     print_types(member(facts, "tensor_types"));
     printf("Memory        %s of weights\n", size_at(facts, "weight_bytes").text);
     printf("              %s of cache for each token in use\n", size_at(facts, "cache_bytes_per_token").text);

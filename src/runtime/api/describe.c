@@ -1,7 +1,11 @@
-// Facts about a model and the machine. Every string in them is one of Inlay's own, so none needs escaping.
+// Facts about a model and the machine.
 #include <inttypes.h>
 
+#include "files/json_build.h"
+#include "models/net/net.h"
 #include "runtime/api/handles.h"
+#include "runtime/gallery.h"
+#include "runtime/text_stream.h"
 
 static bool is_first_of_type(const Source *source, size_t index) {
     for (size_t i = index; i-- > 0;)
@@ -33,11 +37,16 @@ static void describe_types(const Source *source, Buffer *out) {
     buffer_print(out, "}");
 }
 
-static void describe_memory(const inlay_model *model, Buffer *out) {
+static size_t tensor_bytes(const Source *source) {
+    size_t bytes = 0;
+    for (size_t i = 0; source && i < source->tensor_count; i++)
+        bytes += source->tensors[i].bytes;
+    return bytes;
+}
+
+static void describe_memory(const inlay_model *model, const ImageEncoder *encoder, Buffer *out) {
     CacheSizes cache = cache_sizes(&model->recorded.graph, model->recorded.context);
-    size_t weights = 0;
-    for (size_t i = 0; i < model->source->tensor_count; i++)
-        weights += model->source->tensors[i].bytes;
+    size_t weights = tensor_bytes(model->source) + tensor_bytes(encoder ? encoder->mmproj : NULL);
     buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights,
                  cache.per_token, weights + cache.most);
     buffer_print(out, ",\"window\":%d,\"window_bytes_per_token\":%zu,\"state_bytes\":%zu", cache.window,
@@ -75,6 +84,19 @@ static void describe_work(const Graph *graph, Buffer *out) {
                  work.int8, work.bf16, work.floats, work.bytes);
 }
 
+static void describe_encoder(const Source *source, const ImageEncoder *encoder, Buffer *out) {
+    const Source *files = encoder->mmproj ? encoder->mmproj : source;
+    size_t parameters = 0, bytes = 0;
+    for (const Tensor *tensor = files->tensors; tensor < files->tensors + files->tensor_count; tensor++) {
+        if (encoder->mmproj || matches_any(encoder->vision->tensors, tensor->name.data)) {
+            parameters += tensor->count;
+            bytes += tensor->bytes;
+        }
+    }
+    buffer_print(out, ",\"image_encoder\":{\"parameters\":%zu,\"weight_bytes\":%zu,\"mmproj\":%s}", parameters, bytes,
+                 encoder->mmproj ? "true" : "false");
+}
+
 static void describe_task(const inlay_model *model, Buffer *out) {
     static const char *const names[] = {[TASK_GENERATE] = "generate", [TASK_EMBED] = "embed", [TASK_RERANK] = "rerank"};
     ModelTask task = model->recorded.embedder.task;
@@ -99,7 +121,18 @@ char *inlay_model_describe(inlay_model *model) {
                  facts->architecture, source_is_gguf(model->source) ? "gguf" : "safetensors", facts->parameter_count,
                  facts->layer_count, facts->width, facts->vocabulary_size, facts->trained_context, facts->context,
                  model->source->file_bytes);
-    describe_memory(model, &out);
+    Error blindness = {0};
+    const ImageEncoder *encoder = gallery_encoder(model->gallery, &blindness);
+    describe_memory(model, encoder, &out);
+    if (encoder) {
+        describe_encoder(model->source, encoder, &out);
+    } else if (facts->recorded_from->vision) {
+        Buffer mended = {0};
+        out.failed |= !text_mend(text_of(blindness.message), &mended);
+        buffer_print(&out, ",\"image_refusal\":");
+        append_json_string(&out, buffer_text(&mended));
+        buffer_free(&mended);
+    }
     describe_types(model->source, &out);
     describe_work(&facts->graph, &out);
     describe_task(model, &out);
