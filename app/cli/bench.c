@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "cli/clock.h"
 #include "cli/console.h"
 #include "cli/model.h"
 #include "cli/values.h"
@@ -18,15 +18,9 @@ typedef struct {
     double prompt, generate;
 } Rates;
 
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 // Feeds each session its next `count` tokens, `steps` times over.
 static bool time_steps(inlay_span *spans, int parallel, int count, int steps, double *rate) {
-    double start = seconds();
+    double start = seconds_now();
     for (int step = 0; step < steps; step++) {
         for (int i = 0; i < parallel; i++)
             spans[i].count = count;
@@ -35,7 +29,7 @@ static bool time_steps(inlay_span *spans, int parallel, int count, int steps, do
         for (int i = 0; i < parallel; i++)
             spans[i].tokens += count;
     }
-    *rate = (double)parallel * count * steps / (seconds() - start);
+    *rate = (double)parallel * count * steps / (seconds_now() - start);
     return true;
 }
 

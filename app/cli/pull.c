@@ -1,5 +1,6 @@
 #include "cli/pull.h"
 
+#include "cli/clock.h"
 #include "cli/command.h"
 #include "cli/size.h"
 #include "hub/hub.h"
@@ -19,12 +20,6 @@ typedef struct {
     bool terminal, drawn;
     double started, due; // When the first bytes came, and when to write next.
 } Meter;
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void describe_pace(const HubProgress *progress, double seconds, char *text, size_t capacity) {
     double speed = seconds >= 0.5 ? (double)progress->received / seconds : 0;
