@@ -87,6 +87,8 @@ static int converse(Conversation *conversation, inlay_model *model, const Argume
         return chat(conversation, model);
     if (can_chat)
         append(conversation->messages, new_question(conversation, prompt));
+    else if (!option_given(arguments, "raw"))
+        note("%s has no chat template, so it continues the prompt instead of answering it", arguments->words[0]);
     json_object *reply = conversation_reply(conversation, can_chat ? NULL : prompt);
     return json_object_put(reply) ? 0 : EXIT_REFUSED;
 }
