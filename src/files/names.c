@@ -132,12 +132,27 @@ static NamedTensor look_up(const Source *source, const char *root, const char *p
     return found;
 }
 
+static NamedTensor find_in_gguf(const Source *source, const Alias *alias, const char *name, int layer, int member,
+                                const char *suffix) {
+    NamedTensor usual = look_up(source, "", name, layer, member, suffix);
+    for (; !usual.tensor && alias && alias->gguf; alias++) {
+        if (strcmp(alias->gguf, name) != 0)
+            continue;
+        NamedTensor found = look_up(source, "", alias->ollama, layer, member, suffix);
+        if (found.tensor)
+            return found;
+    }
+    return usual;
+}
+
 NamedTensor names_find_member(const Source *source, const Naming *naming, const char *name, int layer, int member,
                               const char *suffix) {
+    if (source_is_gguf(source))
+        return find_in_gguf(source, naming->aliases, name, layer, member, suffix);
     NamedTensor missing = {0};
     const char *const *roots = naming->roots ? naming->roots : usual_roots;
     const TensorName *const tables[] = {naming->tensors, common_tensors};
-    for (size_t t = 0; t < COUNT_OF(tables) && !source_is_gguf(source); t++)
+    for (size_t t = 0; t < COUNT_OF(tables); t++)
         for (const TensorName *row = tables[t]; row && row->gguf; row++)
             for (size_t r = 0; roots[r] && row_applies(naming, row, tables[t] == common_tensors, name); r++) {
                 NamedTensor found = look_up(source, roots[r], row->hugging_face, layer, member, suffix);

@@ -31,12 +31,18 @@ typedef struct {
     const char *gguf, *hugging_face;
 } KeyName;
 
+// What Ollama's converter calls a tensor, where that is not GGUF's usual name.
+typedef struct {
+    const char *gguf, *ollama;
+} Alias;
+
 // An architecture's exceptions, which are tried before the common rows. A name may have several rows, of which the
 // first that the files have is taken. Each list ends in a zeroed row, or is NULL.
 typedef struct Naming {
     const TensorName *tensors;
     const KeyName *keys;
     const char *const *roots; // In place of the usual ones, or NULL. The list ends in NULL.
+    const Alias *aliases;
 } Naming;
 
 typedef struct {

@@ -16,6 +16,7 @@
     X(gemma4) \
     X(gpt2) \
     X(gpt_oss) \
+    X(gpt_oss_ollama) \
     X(granite) \
     X(granite_hybrid) \
     X(granite_moe) \

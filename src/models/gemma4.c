@@ -144,11 +144,13 @@ static const KeyName keys[] = {
     {0},
 };
 
+static const Alias aliases[] = {{"blk.#.ffn_down_exps.scale", "blk.#.ffn_gate_inp.per_expert_scale"}, {0}};
+
 const Architecture gemma4_architecture = {
     .name = "gemma4",
     .model_types = STRINGS("gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"),
     .record = gemma4,
-    .naming = {tensors, keys},
+    .naming = {tensors, keys, .aliases = aliases},
     .defaults = JSON({
         "max_position_embeddings" : 131072,
         "num_attention_heads" : 8,
@@ -156,5 +158,5 @@ const Architecture gemma4_architecture = {
         "head_dim" : 256,
         "rms_norm_eps" : 1e-6
     }),
-    .unused = STRINGS("*vision*", "*audio*"),
+    .unused = STRINGS("*vision*", "*audio*", "v.*", "a.*", "mm.*"),
 };

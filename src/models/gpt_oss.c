@@ -45,3 +45,16 @@ const Architecture gpt_oss_architecture = {
         "gpt-oss.rope.scaling.yarn_truncate" : false
     }),
 };
+
+static const Alias aliases[] = {
+    {"blk.#.attn_output", "blk.#.attn_out"},
+    {"blk.#.post_attention_norm", "blk.#.ffn_norm"},
+    {0},
+};
+
+const Architecture gpt_oss_ollama_architecture = {
+    .name = "gptoss",
+    .record = gpt_oss,
+    .naming.aliases = aliases,
+    .defaults = JSON({"gptoss.rope.scaling.type" : "yarn", "gptoss.rope.scaling.yarn_truncate" : false}),
+};

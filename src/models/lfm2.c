@@ -20,8 +20,10 @@ static bool convolves(Block b) {
     return has_setting(b, "full_attn_idxs") && !lists_layer(b, "full_attn_idxs");
 }
 
-// config.json states the width of a plain FFN, from which the gated one's is derived.
+// config.json states the width of a plain FFN, from which the gated one's is derived. Some of Ollama's files repeat it.
 static int ffn_width(Block b) {
+    if (is_gguf(b) && has_weight(b, "ffn_gate"))
+        return (int)smaller(stored_rows(b, "ffn_gate"), MAX_WIDTH + 1);
     if (!flag_setting(b, "block_auto_adjust_ff_dim", false))
         return b.ffn_width;
     int64_t width = 2 * (int64_t)b.ffn_width / 3;
@@ -72,11 +74,13 @@ static const KeyName keys[] = {
     {0},
 };
 
+static const Alias aliases[] = {{"token_embd_norm", "output_norm"}, {0}};
+
 const Architecture lfm2_architecture = {
     .name = "lfm2",
     .model_types = STRINGS("lfm2"),
     .record = lfm2,
-    .naming = {tensors, keys},
+    .naming = {tensors, keys, .aliases = aliases},
     .defaults = JSON({
         "max_position_embeddings" : 128000,
         "num_key_value_heads" : 8,

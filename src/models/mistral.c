@@ -18,6 +18,8 @@ static const Weight *column(Block b, int rows, float **values) {
 static Value query_factors(Block b) {
     double growth = optional_setting(b, "attention.temperature_scale");
     if (growth == 0)
+        growth = optional_setting(b, "rope.scaling_beta"); // Ollama's key.
+    if (growth == 0)
         return NO_VALUE;
     int original = count_setting(b, "rope.scaling.original_context_length", REQUIRED), context = b.net->model->context;
     if (context <= original)
@@ -78,5 +80,5 @@ const Architecture mistral3_architecture = {
     .record = mistral,
     .naming = {tensors, keys},
     .defaults = JSON({"num_key_value_heads" : 8, "head_dim" : 128}),
-    .unused = STRINGS("*vision_tower.*", "*multi_modal_projector.*"),
+    .unused = STRINGS("*vision_tower.*", "*multi_modal_projector.*", "v.*", "mm.*"),
 };

@@ -1,4 +1,5 @@
 // Nemotron-H and Nemotron 3: each layer is just one of a Mamba 2 mixer, attention without positions, an FFN or experts.
+#include "base/sizes.h"
 #include "models/architectures.h"
 #include "models/net/mamba.h"
 
@@ -25,7 +26,8 @@ static Value mixture(Block b, Value x) {
     e.gated = false;
     e.activation = configured_activation(b, ACTIVATION_RELU_SQUARED);
     Block outer = biased_if(b, "mlp_bias");
-    int latent = size_setting(b, "moe_latent_size", 0);
+    int stored = is_gguf(b) ? (int)smaller(stored_rows(b, "ffn_latent_down"), MAX_WIDTH + 1) : 0;
+    int latent = size_setting(b, "moe_latent_size", stored);
     Value routes = route(b, e, x);
     Value routed = routed_ffn(b, e, latent ? project(outer, "ffn_latent_down", x, latent) : x, routes);
     routed = latent ? linear(outer, "ffn_latent_up", routed) : routed;
@@ -120,9 +122,16 @@ const Architecture nemotron_h_architecture = {
     .unused = STRINGS("mtp.*"),
 };
 
+static const Alias aliases[] = {
+    {"blk.#.ffn_latent_down", "blk.#.ffn_latent_in"},
+    {"blk.#.ffn_latent_up", "blk.#.ffn_latent_out"},
+    {0},
+};
+
 // GGUF's name for those with experts.
 const Architecture nemotron_h_moe_architecture = {
     .name = "nemotron_h_moe",
     .record = nemotron_h,
-    .naming = {tensors, keys},
+    .naming = {tensors, keys, .aliases = aliases},
+    .unused = STRINGS("mtp.*"),
 };

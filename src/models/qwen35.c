@@ -7,7 +7,7 @@ static Value delta_net(Block b, Value x) {
     LinearAttend heads = {.rule = RULE_DELTA,
                           .head_count = count_setting(b, "ssm.time_step_rank", REQUIRED),
                           .key_head_count = count_setting(b, "ssm.group_count", REQUIRED),
-                          .keys_cycle = source_is_gguf(b.net->settings.source), // Its converter reorders the heads.
+                          .keys_cycle = flag_setting(b, "ssm.v_head_reordered", is_gguf(b)), // As converters do.
                           .decay_scale = 1,
                           .epsilon = (float)positive_setting(b, "attention.layer_norm_rms_epsilon", REQUIRED)};
     int value_size = has_setting(b, "ssm.inner_size") ? count_setting(b, "ssm.inner_size", REQUIRED) / heads.head_count
@@ -25,8 +25,8 @@ static Value delta_net(Block b, Value x) {
     Value gates = activate(b, ACTIVATION_SILU, project(b, "attn_gate", x, value_width));
     Value rates = activate(b, ACTIVATION_SIGMOID, project(b, "ssm_beta", x, heads.head_count));
     const Weight *alpha = bind_matrix(b, "ssm_alpha", heads.head_count, b.net->width);
-    const Weight *step_bias =
-        bind_vector(b, "ssm_dt", source_is_gguf(b.net->settings.source) ? ".bias" : "", heads.head_count);
+    const char *suffix = is_gguf(b) && !has_weight(b, "ssm_dt") ? ".bias" : ""; // Ollama's files have none either.
+    const Weight *step_bias = bind_vector(b, "ssm_dt", suffix, heads.head_count);
     Value steps = activate(b, ACTIVATION_SOFTPLUS, matmul(b, alpha, step_bias, x));
     Value decays = multiply(b, steps, constant(b, bind_vector(b, "ssm_a", "", heads.head_count)));
     heads.vectors[LINEAR_GAIN] = bind_vector(b, "ssm_norm", ".weight", value_size);
@@ -124,7 +124,7 @@ static const char defaults[] = JSON({
     "tie_word_embeddings" : false
 });
 
-static const char *const unused[] = {"mtp.*", NULL};
+static const char *const unused[] = {"mtp.*", "v.*", "mm.*", NULL};
 
 const Architecture qwen35_architecture = {
     .name = "qwen35",

@@ -38,6 +38,27 @@ static const char world_template[] = "{% for message in messages %}"
                                      "{% endfor %}"
                                      "{% if add_generation_prompt %}Assistant:{% endif %}";
 
+// Gemma 3's format. Ollama keeps it outside the GGUF file, in a language of its own.
+static const char turn_template[] = "{{ bos_token }}{% for message in messages %}"
+                                    "{% if message.role not in ['user', 'assistant'] %}"
+                                    "{{ raise_exception('Gemma has no role ' ~ message.role) }}"
+                                    "{% endif %}"
+                                    "<start_of_turn>{{ 'user\\n' if message.role == 'user' else 'model\\n' }}"
+                                    "{% if message.content is string %}{{ message.content | trim }}{% else %}"
+                                    "{% for part in message.content %}"
+                                    "{{ part.text | trim if part.type == 'text' else '<start_of_image>' }}"
+                                    "{% endfor %}{% endif %}"
+                                    "{{ '<end_of_turn>\\n' }}{% endfor %}"
+                                    "{% if add_generation_prompt %}{{ '<start_of_turn>model\\n' }}{% endif %}";
+
+// For files that hold none. llama.cpp's converter names every model, and leaves only a base model without a template.
+static const char *implied_template(const Source *source, const Tokenizer *tokenizer) {
+    bool from_ollama = source_is_gguf(source) && !metadata_find(&source->metadata, "general.name");
+    if (from_ollama && tokenizer_find(tokenizer, text_of("<start_of_turn>")) >= 0)
+        return turn_template;
+    return tokenizer_is_world(tokenizer) ? world_name : "";
+}
+
 static bool has_template(const ChatTemplate *chat) {
     return chat->variants[VARIANT_DEFAULT].jinja || chat->variants[VARIANT_TOOL_USE].jinja;
 }
@@ -135,8 +156,8 @@ bool chat_template_open(ChatTemplate **chat, const Source *source, const Tokeniz
         return fail_memory(error);
     bool read = read_tokens(*chat, tokenizer, error) &&
                 (source_is_gguf(source) ? read_metadata : read_folder)(*chat, source, error);
-    if (read && !has_template(*chat) && tokenizer_is_world(tokenizer))
-        read = compile(*chat, VARIANT_DEFAULT, text_of(world_name), error);
+    if (read && !has_template(*chat))
+        read = compile(*chat, VARIANT_DEFAULT, text_of(implied_template(source, tokenizer)), error);
     if (!read || !has_template(*chat)) {
         chat_template_close(*chat);
         *chat = NULL;

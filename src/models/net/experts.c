@@ -31,7 +31,7 @@ Experts grouped_experts(Block b, bool sigmoid) {
 
 Value route(Block b, Experts e, Value x) {
     Value scores = project(b, "ffn_gate_inp", x, e.count);
-    const char *suffix = source_is_gguf(b.net->settings.source) ? ".bias" : "";
+    const char *suffix = is_gguf(b) ? ".bias" : "";
     Value bias = e.selection_bias ? constant(b, bind_vector(b, "exp_probs_b", suffix, e.count)) : NO_VALUE;
     Value gains = constant(b, e.gains);
     return emit(b, (Node){.op = OP_ROUTE, .inputs = {scores, bias, gains}, .route = e.route});

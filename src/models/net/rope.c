@@ -117,7 +117,7 @@ static void scale_longrope(Block b, Scaling *scaling) {
 }
 
 static void apply_scaling(Block b, Scaling *scaling) {
-    // Dynamic scaling begins only past the stated context, which no sequence reaches.
+    // Dynamic scaling begins only past the stated context, which no sequence reaches. Ollama writes "" for none.
     static const struct {
         const char *name;
         void (*apply)(Block b, Scaling *scaling);
@@ -125,7 +125,7 @@ static void apply_scaling(Block b, Scaling *scaling) {
                  {"dynamic", NULL},        {"linear", scale_linear},
                  {"llama3", scale_llama3}, {"proportional", scale_proportional},
                  {"yarn", scale_yarn},     {"longrope", scale_longrope},
-                 {"su", scale_longrope}};
+                 {"su", scale_longrope},   {"", NULL}};
     // Older GGUF files give a linear factor without naming the kind.
     Text kind = text_setting(b, "rope.scaling.type", is_gguf(b) ? "linear" : "none");
     // Phi 3's GGUF files name no kind either, and its first folders call theirs "yarn".

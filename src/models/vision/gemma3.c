@@ -112,8 +112,8 @@ const Vision gemma3_vision = {
     .projector_type = "gemma3",
     .tensors = STRINGS("*vision_tower.*", "*multi_modal_projector.*", "v.*", "mm.*"),
     .naming = &(Naming){tensors, keys,
-                        STRINGS("", "model.", "vision_tower.", "vision_tower.vision_model.", "model.vision_tower.",
-                                "model.vision_tower.vision_model.")},
+                        .roots = STRINGS("", "model.", "vision_tower.", "vision_tower.vision_model.",
+                                         "model.vision_tower.", "model.vision_tower.vision_model.")},
     .defaults = JSON({
         "layer_norm_eps" : 1e-6,
         "image_size" : 224,

@@ -211,7 +211,7 @@ const Vision mllama_vision = {
     .before = "",
     .after = "",
     .tensors = STRINGS("*vision_model.*", "*multi_modal_projector.*", "v.*", "mm.*", "*.cross_attn[._][kv]_*"),
-    .naming = &(Naming){tensors, keys, STRINGS("", "model.", "vision_model.", "model.vision_model.")},
+    .naming = &(Naming){tensors, keys, .roots = STRINGS("", "model.", "vision_model.", "model.vision_model.")},
     .defaults = JSON({
         "norm_eps" : 1e-5,
         "resample" : 2,

@@ -1,6 +1,7 @@
 #include "models/vision/mmproj.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -85,10 +86,49 @@ static bool search_folder(Search *search, const char *relative, Error *error) {
     return complete || fail_memory(error);
 }
 
+// The hash of a manifest's layer of this type, or nothing.
+static Text layer_hash(json_object *manifest, const char *type) {
+    json_object *layers = json_member(manifest, "layers");
+    size_t count = json_object_is_type(layers, json_type_array) ? json_object_array_length(layers) : 0;
+    for (size_t i = 0; i < count; i++) {
+        json_object *layer = json_object_array_get_idx(layers, i);
+        Text digest = json_text(json_member(layer, "digest")), start = text_of("sha256:");
+        if (text_is(json_text(json_member(layer, "mediaType")), type) && text_starts_with(digest, start) &&
+            !text_holds(digest, "/"))
+            return text_slice(digest, start.length, digest.length);
+    }
+    return text_of("");
+}
+
+// In Ollama's store files are named by their hashes, and only manifests say which belong together.
+static void search_manifests(Search *search) {
+    static const char blob[] = "blobs/sha256-";
+    const char *model = search->model->path, *name = strstr(model, blob);
+    if (!name)
+        return;
+    Arena arena = {0};
+    int store = (int)(name - model);
+    const char *pattern = arena_print(&arena, "%.*smanifests/*/*/*/*", store, model);
+    glob_t manifests = {0};
+    size_t count = pattern && glob(pattern, 0, NULL, &manifests) == 0 ? manifests.gl_pathc : 0;
+    for (size_t i = 0; i < count; i++) {
+        json_object *manifest = json_read(manifests.gl_pathv[i], &(Error){0});
+        Text hash = layer_hash(manifest, "application/vnd.ollama.image.projector");
+        bool is_own = text_is(layer_hash(manifest, "application/vnd.ollama.image.model"), name + strlen(blob));
+        const char *path = arena_print(&arena, "%.*s%s%.*s", store, model, blob, TEXT_ARGUMENTS(hash));
+        if (is_own && hash.length && path)
+            consider(search, path);
+        json_object_put(manifest);
+    }
+    globfree(&manifests);
+    arena_free(&arena);
+}
+
 Source *mmproj_open(const Source *model, const char *path, const char *type, int width, Error *error) {
     if (path)
         return open_fitting(path, type, width, error);
     Search search = {model, type, .width = width};
+    search_manifests(&search);
     // Repositories give a split model a folder of its own.
     if (search_folder(&search, "", error) && !search.best && BUFFER_COUNT(&model->files, Mapping) > 1)
         search_folder(&search, "../", error);

@@ -154,7 +154,7 @@ const Vision qwen35_vision = {
     .after = "",
     .projector_type = "qwen3vl_merger",
     .tensors = STRINGS("model.visual.*", "visual.*"),
-    .naming = &(Naming){tensors, keys, STRINGS("", "model.visual.", "visual.")},
+    .naming = &(Naming){tensors, keys, .roots = STRINGS("", "model.visual.", "visual.")},
     .defaults = JSON({
         "layer_norm_epsilon" : 1e-6,
         "patch_size" : 16,

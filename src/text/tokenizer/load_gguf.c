@@ -137,12 +137,31 @@ static bool load_merges(Loader *loader) {
     return true;
 }
 
+// Ollama's converter says "default" for a pre-tokenizer that it does not know, and early files say nothing. Some
+// vocabularies are known by a token.
+static Text implied_preset(const Metadata *metadata, Text stated) {
+    static const struct {
+        size_t id;
+        const char *spelling, *preset;
+    } marks[] = {{128009, "<|eot_id|>", "llama-bpe"},
+                 {200002, "<|return|>", "gpt-4o"},
+                 {9, "[TOOL_CALLS]", "tekken"},
+                 {10, "<|tool_call_start|>", "lfm2"}};
+    const Field *spellings = NULL;
+    if (!stated.length || text_is(stated, "default"))
+        metadata_get_array(metadata, KEY("tokens"), KIND_TEXT, &spellings, &(Error){0});
+    for (size_t i = 0; spellings && i < COUNT_OF(marks); i++)
+        if (marks[i].id < spellings->count && text_is(field_text(spellings, marks[i].id), marks[i].spelling))
+            return text_of(marks[i].preset);
+    return stated;
+}
+
 static bool load_byte_level(Loader *loader) {
     Tokenizer *tokenizer = loader->tokenizer;
     Text name = text_of("");
     PresetDefaults defaults;
     if (!metadata_get_text(loader->metadata, KEY("pre"), &name, loader->error) ||
-        !tokenizer_load_preset(tokenizer, name, &defaults, loader->error) ||
+        !tokenizer_load_preset(tokenizer, implied_preset(loader->metadata, name), &defaults, loader->error) ||
         !metadata_get_boolean(loader->metadata, KEY("normalizer.nfc"), &defaults.is_nfc, loader->error))
         return false;
     loader->adds_bos = defaults.adds_bos || defaults.adds_separator;
@@ -152,11 +171,28 @@ static bool load_byte_level(Loader *loader) {
            load_vocabulary(loader, SUBWORDS_BPE) && load_merges(loader);
 }
 
+// Ollama's files of Gemma say neither that these are control tokens nor that a text gets no space before it.
+static bool restore_markers(Vocabulary *vocabulary) {
+    static const char *const markers[] = {"<start_of_turn>", "<end_of_turn>", "<start_of_image>", "<end_of_image>"};
+    if (vocabulary_find(vocabulary, text_of(markers[0])) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(markers); i++) {
+        Token *token = vocabulary_token(vocabulary, vocabulary_find(vocabulary, text_of(markers[i])));
+        if (token) {
+            token->is_control = token->is_added = true;
+            token->is_piece = false;
+        }
+    }
+    return true;
+}
+
 // What the models that write SPACE_MARK for a space have in common.
 static bool load_marked_vocabulary(Loader *loader, SubwordKind kind, bool adds_space) {
     Tokenizer *tokenizer = loader->tokenizer;
-    if (!load_vocabulary(loader, kind) ||
-        !metadata_get_boolean(loader->metadata, KEY("add_space_prefix"), &adds_space, loader->error))
+    if (!load_vocabulary(loader, kind))
+        return false;
+    adds_space &= !restore_markers(&tokenizer->vocabulary);
+    if (!metadata_get_boolean(loader->metadata, KEY("add_space_prefix"), &adds_space, loader->error))
         return false;
     default_role(tokenizer, TOKEN_EOS, "</s>");
     tokenizer->subwords.unknown = tokenizer->roles[TOKEN_UNK];
@@ -335,6 +371,20 @@ static bool load_frames(Loader *loader) {
     return true;
 }
 
+// Only Ollama's converter keeps a generation config's whole list.
+static bool mark_listed_ends(Loader *loader) {
+    const Field *ids = NULL;
+    if (!metadata_get_array(loader->metadata, KEY("eos_token_ids"), KIND_INTEGER, &ids, loader->error))
+        return false;
+    for (size_t i = 0; ids && i < ids->count; i++) {
+        Token *token = vocabulary_token(&loader->tokenizer->vocabulary, field_integer(ids, i));
+        if (!token)
+            return fail(loader->error, "\"%s\" names a token outside the vocabulary", KEY("eos_token_ids"));
+        token->ends_generation = true;
+    }
+    return true;
+}
+
 // GGUF keeps one end token of the several that a generation config may list, so the usual others go by spelling.
 static bool mark_ends(Loader *loader) {
     static const char *const keys[] = {KEY("eot_token_id"), KEY("eom_token_id")};
@@ -365,16 +415,20 @@ bool tokenizer_load_gguf(Tokenizer *tokenizer, const Metadata *metadata, Error *
         bool (*load)(Loader *loader);
     } models[] = {{"gpt2", load_byte_level}, {"llama", load_scored_bpe}, {"gemma4", load_listed_bpe},
                   {"bert", load_wordpiece},  {"t5", load_unigram},       {"rwkv", load_world}};
-    Text name = text_of("none");
-    if (!metadata_get_text(metadata, KEY("model"), &name, error))
+    Text name = text_of("none"), preset = text_of("");
+    if (!metadata_get_text(metadata, KEY("model"), &name, error) ||
+        !metadata_get_text(metadata, KEY("pre"), &preset, error))
         return false;
+    if (text_is(name, "llama") && text_is(preset, "gemma4")) // As Ollama writes it.
+        name = preset;
     if (text_is(name, "none") || text_is(name, "no_vocab"))
         return fail(error, "the file has no tokenizer");
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         if (!text_is(name, models[i].name))
             continue;
         Loader loader = {.tokenizer = tokenizer, .metadata = metadata, .error = error};
-        bool loaded = models[i].load(&loader) && load_frames(&loader) && mark_ends(&loader);
+        bool loaded =
+            models[i].load(&loader) && load_frames(&loader) && mark_ends(&loader) && mark_listed_ends(&loader);
         buffer_free(&loader.scratch);
         return loaded;
     }
