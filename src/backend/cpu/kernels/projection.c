@@ -76,6 +76,6 @@ static void finish(const Call *call, const Piece piece, Scratch *scratch) {
 void ISA(compute_piece)(const Call *call, const Piece *piece, const void *const *inputs, Scratch *scratch) {
     for (int i = 0; i <= piece->gated; i++)
         multiply(&(Product){&piece->part[i].matrix, piece->first_row, piece->row_count, inputs, piece->token_count,
-                            scratch->sums[i], scratch->product});
+                            scratch->sums[i], .scratch = scratch->product});
     finish(call, *piece, scratch);
 }
