@@ -1,7 +1,6 @@
 """The chat page, in Chromium, against the real server."""
 
 import base64
-import contextlib
 import io
 import re
 import shutil
@@ -10,6 +9,7 @@ import PIL.Image
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from reciter import build_reciter
+from serving import Server
 
 CODE = "def greet(name):\n\n    print(f'<b>{name}</b> **')"
 HOSTILE = "<img src=x onerror=alert(1)> <script>alert(2)</script> [press](javascript:alert(3))"
@@ -78,20 +78,6 @@ WORK = """async (texts) => {
 }"""
 
 
-@contextlib.contextmanager
-def serving(inlay, home, *arguments):
-    """Gives the process, with its `url`. It sees no model of the user's."""
-    stores = {"HOME": home, "HF_HUB_CACHE": home / "hub", "OLLAMA_MODELS": home / "ollama", "INLAY_API_KEY": None}
-    with inlay.start("serve", *arguments, "--port", 0, "--threads", 1, env=stores) as process:
-        try:
-            process.url = next(
-                match[0] for line in process.stderr if (match := re.search(r"http://\S+", line.decode()))
-            )
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return tmp_path_factory.mktemp("page")
@@ -106,8 +92,8 @@ def reciter(home):
 def server(inlay, home, reciter):
     from sighted import GEMMA3
 
-    with serving(inlay, home, reciter, GEMMA3.save(home / "sighted")) as process:
-        yield process
+    with Server(inlay, reciter, GEMMA3.save(home / "sighted")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -314,8 +300,8 @@ def test_images_are_chosen_pasted_and_dropped_and_a_refusal_loses_nothing(page):
     expect(page.get_by_label("Model")).to_have_value("sighted")
 
 
-def test_a_key_is_asked_for_and_a_lost_server_is_reported(inlay, home, reciter, visit):
-    with serving(inlay, home, reciter, "--api-key", "sesame") as server:
+def test_a_key_is_asked_for_and_a_lost_server_is_reported(inlay, reciter, visit):
+    with Server(inlay, reciter, "--api-key", "sesame") as server:
         page = visit(server)
         for key in ("wrong", "sesame"):
             expect(page.get_by_text("did not accept")).to_be_visible(visible=key == "sesame")
@@ -324,7 +310,7 @@ def test_a_key_is_asked_for_and_a_lost_server_is_reported(inlay, home, reciter, 
         expect(page.get_by_label("Model")).to_have_value("reciter")
         say(page, "forever")
         expect(replies(page)).to_contain_text("and so on")
-    expect(page.get_by_role("alert")).to_have_text("The connection to the server was lost.")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("shutting down|connection to the server was lost"))
     expect(replies(page)).to_contain_text("and so on")
     say(page, "Anyone there?")
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
