@@ -94,6 +94,7 @@ def test_the_context_is_never_overrun_in_silence(inlay, talker):
 def test_a_model_without_a_template_continues_the_prompt(inlay, talker, tmp_path):
     model = talker.changed(tmp_path, tokenizer_config={"chat_template": None})
     assert inlay("run", model, "Once", *GREEDY) == inlay("run", talker.folder, "Once", "--raw", *GREEDY)
+    assert "continues the prompt" in inlay.run("run", model, "Once", *GREEDY).stderr
     assert "no chat template" in inlay.refuses("run", model, "Once", "--system", "x")
 
 
@@ -103,6 +104,7 @@ def test_a_model_without_a_template_continues_the_prompt(inlay, talker, tmp_path
         ({"generation_config": {"top_p": 7}}, "generation_config.json"),
         ({"generation_config": {"eos_token_id": 50000}}, "50000"),
         ({"tokenizer_config": {"chat_template": "{% if"}}, "template"),
+        ({"tokenizer_config": {"chat_template": "{{ prompt }}Hello"}}, "leaves the user's message out"),
         ({"tokenizer": None}, "tokenizer"),
     ],
 )

@@ -217,6 +217,8 @@ static bool read_messages(Request *request, json_object *json, const Language *l
     if ((request_has_images(json) && !gallery_encoder(language->gallery, error)) ||
         !check_template(language->chat, error))
         return false;
+    if (chat_template_is_deaf(language->chat))
+        return fail(error, "the model's chat template is broken: it leaves the user's message out of the prompt");
     ChatPrompt prompt = {0};
     json_object *shaped = reply_plan_render(&request->plan, language->chat, language->style, json, &prompt, error);
     bool valid = shaped && encode_messages(request, shaped, &prompt, error) &&

@@ -181,6 +181,10 @@ Text chat_template_source(const ChatTemplate *chat) {
         &chat->variants[chat->variants[VARIANT_DEFAULT].jinja ? VARIANT_DEFAULT : VARIANT_TOOL_USE].source);
 }
 
+bool chat_template_is_deaf(const ChatTemplate *chat) {
+    return chat->variants[VARIANT_DEFAULT].habits.lacks_user;
+}
+
 static void truncate_prompt(ChatPrompt *prompt, size_t length) {
     buffer_truncate(&prompt->text, length);
     Range *ranges = BUFFER_ITEMS(&prompt->plain, Range);

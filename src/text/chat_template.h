@@ -24,6 +24,9 @@ void chat_template_close(ChatTemplate *chat);
 
 Text chat_template_source(const ChatTemplate *chat);
 
+// Whether it leaves a user's words out of the prompt.
+bool chat_template_is_deaf(const ChatTemplate *chat);
+
 // Reads `messages`, `tools`, `chat_template_kwargs`, `add_generation_prompt` (true unless the final message is
 // continued) and `continue_final_message`, and changes nothing in the request. A failure leaves `prompt` zeroed.
 bool chat_template_render(const ChatTemplate *chat, struct json_object *request, ChatPrompt *prompt, Error *error);

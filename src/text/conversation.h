@@ -9,6 +9,7 @@ typedef enum { ABSENT_CONTENT_OMITTED, ABSENT_CONTENT_NONE, ABSENT_CONTENT_EMPTY
 
 // What a template cannot take as it comes. A zeroed one takes everything.
 typedef struct {
+    bool lacks_user; // In any form, so it cannot chat.
     bool lacks_developer, lacks_later_developer;
     bool lacks_system, lacks_second_system, lacks_later_system;
     bool lacks_parts[ROLE_OTHER + 1]; // Content as an array, for each role.

@@ -85,6 +85,9 @@ TemplateHabits template_habits(const Jinja *jinja, Text source, json_object *tok
     Prober with_tools = {jinja, tokens, .has_tools = true};
     TemplateHabits habits = with_tools.habits = find_call_habits(with_tools);
 
+    habits.lacks_user =
+        probe(&prober, SAYS("user", "@a")) == OUTCOME_LOST && probe(&prober, PARTS("user")) == OUTCOME_LOST;
+
     // Many templates print any role that they are given, though the model has never seen this one.
     bool names_developer = holds(source, text_of("'developer'")) || holds(source, text_of("\"developer\""));
     habits.lacks_developer = !names_developer || loses(&prober, SAYS("developer", "@a") "," QUESTION);
