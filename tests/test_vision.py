@@ -283,3 +283,4 @@ def test_inspect_counts_an_mmproj_file(inlay, tmp_path):
     blind = json.loads(inlay("inspect", model, "--json"))
     assert sighted["weight_bytes"] - blind["weight_bytes"] == sighted["image_encoder"]["weight_bytes"] > 0
     assert "without its mmproj file" in blind["image_refusal"]
+    assert "absent.gguf: No such file" in inlay.refuses("inspect", model, "--mmproj", tmp_path / "absent.gguf")

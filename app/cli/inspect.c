@@ -80,6 +80,7 @@ static int inspect(const Arguments *arguments) {
 static const Option options[] = {
     {"json", OPTION_FLAG, NULL, "print JSON", 0},
     {"context", OPTION_COUNT, "N", "work out the memory for this many tokens", 'c'},
+    {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
     {0},
 };
 

@@ -1,5 +1,6 @@
 // Opening a model, and loading each part when it is first needed.
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
@@ -92,6 +93,13 @@ static bool open_draft(inlay_model *model, Error *error) {
     return true;
 }
 
+// The encoder is read with the first image, but a mistyped path should not wait for that.
+static bool check_mmproj(const inlay_model *model, Error *error) {
+    Text path = {0};
+    return json_get_text(model->options, "mmproj", &path, error) &&
+           (!path.data || access(path.data, R_OK) == 0 || fail(error, "the mmproj file %s: %m", path.data));
+}
+
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
     static const char *const keys[] = {"threads",   "backend", "context", "preload",
                                        "text_only", "mmproj",  "draft",   NULL};
@@ -100,8 +108,7 @@ static bool open_model(inlay_model *model, const char *path, const char *options
     if (!check_given(path, "path", error) || !(model->options = parse_options(options, keys, error)) ||
         !json_get_count(model->options, "threads", &model->engine_options.threads, error) ||
         !json_get_count(model->options, "context", &model->engine_options.context, error) ||
-        !json_get_text(model->options, "backend", &backend, error) ||
-        !json_get_text(model->options, "mmproj", &(Text){0}, error) ||
+        !json_get_text(model->options, "backend", &backend, error) || !check_mmproj(model, error) ||
         !json_get_boolean(model->options, "preload", &preload, error) ||
         !json_get_boolean(model->options, "text_only", &text_only, error))
         return false;
