@@ -267,6 +267,8 @@ WRONG_CONFIGS = {
     'unknown activation "tanhshrink"': {"hidden_act": "tanhshrink"},
     'unknown RoPE scaling "spiral"': {"rope_scaling": {"rope_type": "spiral"}},
     '"rope_scaling.low_freq_factor" is missing': {"rope_scaling": {"rope_type": "llama3", "factor": 8}},
+    "must be an object that names": {"rope_scaling": "yarn"},
+    'names its "rope_type"': {"rope_scaling": {"factor": 4.0}},
     '"rope_scaling.factor" is missing': {"rope_scaling": {"rope_type": "linear"}},
     "array of 8 positive numbers": {"rope_scaling": {"rope_type": "longrope", "short_factor": [1.0]}},
     "for each layer type": {"rope_parameters": {"full_attention": {"rope_theta": 5.0}}},
@@ -345,3 +347,17 @@ def test_control_characters_in_a_name_stay_out_of_the_message(inlay, tmp_path):
     header = json.dumps({"x": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}}).encode()
     (tmp_path / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"x")
     assert '"one two?[2J??" is not supported' in inlay.refuses("inspect", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": [1,\n]}', "line 2: a comma comes before"),
+        ('{"a": 1, }', "a comma comes before"),
+        ('{\n// why\n"a": 1}', "line 2: JSON has no comments"),
+        ("```json\n{}\n```", "Markdown fence"),
+    ],
+)
+def test_slips_in_json_are_named(inlay, tmp_path, text, cause):
+    (tmp_path / "config.json").write_text(text)
+    assert cause in inlay.refuses("inspect", tmp_path)

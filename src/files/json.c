@@ -29,6 +29,18 @@ static bool check_encoding(Text text, Error *error) {
     return true;
 }
 
+// The usual slips of those who write JSON by hand, or paste it from a chat.
+static const char *name_fault(Text text, size_t at, enum json_tokener_error status) {
+    char found = at < text.length ? text.data[at] : ' ';
+    if (status != json_tokener_error_parse_string && (found == '/' || found == '#'))
+        return "JSON has no comments";
+    if (status == json_tokener_error_parse_unexpected && found == '`')
+        return "a Markdown fence is no part of JSON";
+    if ((found == '}' || found == ']') && text_ends_with(text_trim(text_slice(text, 0, at)), text_of(",")))
+        return "a comma comes before the closing bracket";
+    return json_tokener_error_desc(status);
+}
+
 static json_object *parse_with(json_tokener *parser, Text text, Error *error) {
     json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
     json_object *value = json_tokener_parse_ex(parser, text.data, (int)text.length);
@@ -40,7 +52,7 @@ static json_object *parse_with(json_tokener *parser, Text text, Error *error) {
     if (status == json_tokener_error_depth)
         fail_at(text, end, "nested more than 128 levels deep", error);
     else if (status != json_tokener_success)
-        fail_at(text, end, json_tokener_error_desc(status), error);
+        fail_at(text, end, name_fault(text, end, status), error);
     else if (!value)
         error_set(error, "the JSON is only null");
     return value;

@@ -116,7 +116,17 @@ static void scale_longrope(Block b, Scaling *scaling) {
         positive_setting(b, "rope.scaling.attention_factor", factor > 1 ? sqrt(1 + log(factor) / log(original)) : 1);
 }
 
+// People add a scaling to config.json by hand, and one that names no kind must not pass for none.
+static void refuse_nameless_scaling(Block b) {
+    json_object *stated = settings_find(&b.net->settings, "rope_scaling").json;
+    if ((stated && !json_object_is_type(stated, json_type_object)) ||
+        (has_setting(b, "rope.scaling.factor") && !has_setting(b, "rope.scaling.type")))
+        refuse(b, "a RoPE scaling must be an object that names its \"rope_type\"");
+}
+
 static void apply_scaling(Block b, Scaling *scaling) {
+    if (!is_gguf(b))
+        refuse_nameless_scaling(b);
     // Dynamic scaling begins only past the stated context, which no sequence reaches. Ollama writes "" for none.
     static const struct {
         const char *name;
