@@ -50,7 +50,7 @@ static bool want_shards(FileList *list, const RepositoryName *name, const Path *
     Path path;
     if (!want(list, SHARD_INDEX, name, error) || !path_format(&path, error, "%s/" SHARD_INDEX, snapshot->text))
         return false;
-    json_object *index = json_object_from_file(path.text);
+    json_object *index = read_json_file(path.text);
     json_object *map = field_of(index, "weight_map", json_type_object);
     bool good = map && json_object_object_length(map) > 0;
     if (good) {

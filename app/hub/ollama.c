@@ -46,7 +46,7 @@ static bool read_manifest(const Path *store, const File *file, const char *name,
     Path manifest_path;
     if (!path_format(&manifest_path, error, "%s/manifests/%s", store->text, file->path))
         return false;
-    json_object *manifest = json_object_from_file(manifest_path.text);
+    json_object *manifest = read_json_file(manifest_path.text);
     json_object *layers = field_of(manifest, "layers", json_type_array);
     bool good = layers
                     ? locate_weights(store, layers, name, path, bytes, error)

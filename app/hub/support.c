@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,6 +94,15 @@ bool has_suffix(const char *text, const char *suffix) {
 
 bool is_hexadecimal(const char *text, size_t length) {
     return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
+}
+
+// json-c notes a failure in one buffer for the whole process.
+json_object *read_json_file(const char *path) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&turn);
+    json_object *value = json_object_from_file(path);
+    pthread_mutex_unlock(&turn);
+    return value;
 }
 
 json_object *field_of(json_object *object, const char *key, json_type type) {

@@ -47,6 +47,8 @@ bool has_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
 bool is_hexadecimal(const char *text, size_t length);
 
+json_object *read_json_file(const char *path); // NULL where it is missing or malformed.
+
 // NULL where the key is missing or its value has another type.
 json_object *field_of(json_object *object, const char *key, json_type type);
 const char *text_field(json_object *object, const char *key); // Empty instead of NULL.

@@ -66,7 +66,7 @@ struct Answer {
 void answer_start(Exchange *exchange, const Format *format, Writer *requests, int count);
 
 #define each_block(block, choice) \
-    for (const Block *block = next_block(choice, NULL); block; block = next_block(choice, block))
+    for (const Block *(block) = next_block(choice, NULL); block; (block) = next_block(choice, block))
 Block *next_block(const Choice *choice, const Block *block); // The first for NULL; NULL after the last.
 bool has_block(const Choice *choice, int kind);
 

@@ -17,9 +17,9 @@ int64_t integer_at(json_object *object, const char *key); // Unchecked; 0 if abs
 bool is_string(json_object *value);
 size_t length_of(json_object *value); // Of a string or an array; 0 for anything else.
 
-#define each_item(item, array)                                                                 \
-    for (json_object *items_##item = (array), *item = NULL; items_##item; items_##item = NULL) \
-        for (size_t index_##item = 0; next_item(items_##item, index_##item, &item); index_##item++)
+#define each_item(item, array)                                                                   \
+    for (json_object *items_##item = (array), *(item) = NULL; items_##item; items_##item = NULL) \
+        for (size_t index_##item = 0; next_item(items_##item, index_##item, &(item)); index_##item++)
 bool next_item(json_object *array, size_t index, json_object **item);
 
 // What becomes of an object's keys. Each list has spaces between its words, and may be NULL.

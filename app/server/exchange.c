@@ -54,7 +54,7 @@ bool exchange_hold(Exchange *exchange, size_t bytes) {
     if (rejected(exchange))
         return false;
     exchange->held_bytes += bytes;
-    if ((exchange->server->held_bytes += bytes) > MAX_HELD_BYTES)
+    if (atomic_fetch_add(&exchange->server->held_bytes, bytes) + bytes > MAX_HELD_BYTES)
         reject(exchange, 503, "the requests in progress already hold %d MiB", MAX_HELD_BYTES >> 20);
     return !rejected(exchange);
 }

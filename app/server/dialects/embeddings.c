@@ -83,7 +83,7 @@ static void read_inputs(Exchange *exchange, Batch *batch, const char *key) {
     else if (!(batch->inputs = calloc(count + 1, sizeof *batch->inputs)) ||
              !(batch->scores = calloc(count + 1, sizeof *batch->scores)))
         reject_for_memory(exchange);
-    for (; batch->count < (int)count && !rejected(exchange); batch->count++)
+    for (; batch->inputs && batch->count < (int)count && !rejected(exchange); batch->count++)
         batch->inputs[batch->count] =
             read_input(exchange, is_list ? json_object_array_get_idx(given, batch->count) : given, key);
 }
