@@ -199,6 +199,12 @@ class Graph:
         self.is_output.append(True)
         return call("graph_output", self.handle, value, layout)
 
+    def dump(self, after=None, graphviz=False):
+        address = call("graph_dump", self.handle, None, after, int(graphviz))
+        text = ctypes.string_at(address).decode()
+        library().inlay_free(c_void_p(address))
+        return text
+
     def compile(self, backend=None, threads=2):
         options = Options(backend and backend.encode(), threads)
         return Program(call("compile", self.handle, options), list(self.is_output))

@@ -63,7 +63,24 @@ static void print_facts(json_object *facts) {
                number_at(facts, "dimensions"));
 }
 
+static int show_graph(const Arguments *arguments) {
+    if (option_given(arguments, "json"))
+        return bad_usage(arguments->command, "a graph is shown as text or with --graphviz, not with --json");
+    inlay_model *model = open_model(arguments, FOR_COMPUTING);
+    if (!model)
+        return EXIT_REFUSED;
+    char *text = inlay_model_graph(model, option_text(arguments, "after"), option_given(arguments, "graphviz"));
+    inlay_model_close(model);
+    if (!text)
+        return refuse("%s", inlay_last_error());
+    fputs(text, stdout);
+    inlay_free(text);
+    return 0;
+}
+
 static int inspect(const Arguments *arguments) {
+    if (option_given(arguments, "graph") || option_given(arguments, "after") || option_given(arguments, "graphviz"))
+        return show_graph(arguments);
     inlay_model *model = open_model(arguments, FOR_COMPUTING);
     json_object *facts = model ? take_json(inlay_model_describe(model)) : NULL;
     inlay_model_close(model);
@@ -81,6 +98,9 @@ static const Option options[] = {
     {"json", OPTION_FLAG, NULL, "print JSON", 0},
     {"context", OPTION_COUNT, "N", "work out the memory for this many tokens", 'c'},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
+    {"graph", OPTION_FLAG, NULL, "print the graph and its memory plan", 0},
+    {"after", OPTION_TEXT, "PASS", "print the graph after this pass, or none", 0},
+    {"graphviz", OPTION_FLAG, NULL, "print the graph for Graphviz", 0},
     {0},
 };
 

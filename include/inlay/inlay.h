@@ -37,6 +37,9 @@ void inlay_model_close(inlay_model *model);
 // JSON: architecture, sizes, tensor types and the memory needed. It reads no weights.
 char *inlay_model_describe(inlay_model *model);
 
+// The model's graph and memory plan after a pass (NULL for all, or "none"), as text or for Graphviz.
+char *inlay_model_graph(inlay_model *model, const char *pass, int32_t graphviz);
+
 // JSON: what this machine does at best on the model's threads. It takes a second or two.
 char *inlay_model_measure(inlay_model *model);
 

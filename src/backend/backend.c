@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "backend/reference/tensors.h"
+#include "graph/passes/passes.h"
 
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error) {
     if (!name || strcmp(name, "cpu") == 0)
@@ -13,4 +14,16 @@ Backend *backend_open(const char *name, const Graph *graph, int threads, Error *
         return graph->argument_count ? reference_open_tensors(graph, error) : reference_open(graph, error);
     error_set(error, "unknown backend '%s': there are cpu, cpu:INSTRUCTION_SET and reference", name);
     return NULL;
+}
+
+bool backend_show(const char *name, const Graph *graph, const char *last, bool graphviz, Buffer *out, Error *error) {
+    Graph targeted = *graph, shown = {0};
+    Arena arena = {0};
+    if (!name || strcmp(name, "reference") != 0)
+        targeted.target = cpu_target(name && strcmp(name, "cpu") != 0 ? name : NULL, error);
+    bool done = !failed(error) && passes_run_until(last, &targeted, &shown, &arena, error) &&
+                graph_show(&shown, graphviz, out, error);
+    graph_free(&shown);
+    arena_free(&arena);
+    return done;
 }

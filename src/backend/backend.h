@@ -21,3 +21,6 @@ struct Backend {
 
 // `name` and `threads` are as in EngineOptions. A model's graph must outlive the backend.
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error);
+
+// Appends the graph as the passes, up to `last`, would prepare it for that backend. It reads no matrix.
+bool backend_show(const char *name, const Graph *graph, const char *last, bool graphviz, Buffer *out, Error *error);

@@ -39,7 +39,7 @@ static bool check_tensor(const Graph *graph, Node *node, Error *error) {
         return fail(error, "the result has no descriptor, or overflows once it is padded");
     if (node->updates && graph_input(graph, node, node->updates - 1)->op != OP_ARGUMENT)
         return fail(error, "only an input of the graph can be updated in place");
-    node->constant = node->op != OP_ARGUMENT;
+    node->constant = node->op != OP_ARGUMENT && node->memory != MEMORY_CALLER;
     for (int i = 0; i < MAX_INPUTS; i++)
         node->constant &= !node->inputs[i] || graph_input(graph, node, i)->constant;
     return true;
@@ -64,7 +64,7 @@ Value graph_add(Graph *graph, Node node, Error *error) {
     node.state_offset = graph->state_size;
     node.state_size = 0;
     if (!check_node(graph, &node, error)) {
-        error_add_scope(error, "%s", op_rule(node.op)->name);
+        error_add_scope(error, "%s", node_name(&node));
         return NO_VALUE;
     }
     if (!buffer_append(&graph->nodes, &node, sizeof node)) {
@@ -75,6 +75,12 @@ Value graph_add(Graph *graph, Node node, Error *error) {
     graph->store_count += node.op == OP_STORE;
     graph->state_size += state_stride(node.state_size);
     return graph_size(graph);
+}
+
+bool nodes_are_same(const Node *a, const Node *b) {
+    return a->op == b->op && a->quantised == b->quantised && memcmp(a->inputs, b->inputs, sizeof a->inputs) == 0 &&
+           memcmp((const void *)&a->weight, (const void *)&b->weight, op_rule(a->op)->parameter_bytes) == 0 &&
+           a->updates == b->updates && memcmp(&a->tensor, &b->tensor, sizeof a->tensor) == 0;
 }
 
 void graph_free(Graph *graph) {

@@ -58,6 +58,8 @@ typedef enum {
     OP_REORDER,  // (x, scales?)       x × scales, in the node's type and layout
     OP_GEMM,     // ops/gemm.h lists the inputs of these two.
     OP_RNN,
+    OP_PAD,      // (x)
+    OP_MAP,      // (x, b or gain?, bias?)  an elementwise op, a norm or a softmax
     OP_COUNT,
 } Op;
 
@@ -142,6 +144,34 @@ typedef struct {
     int first, count;
 } Slice;
 
+typedef struct {
+    int64_t left[MAX_RANK], right[MAX_RANK];
+    double fill;
+    bool circular;
+} Pad;
+
+// The index that a padded one reads, or -1 for the fill value.
+static inline int64_t pad_source(const Pad *pad, int axis, int64_t index, int64_t size) {
+    index -= pad->left[axis];
+    return index >= 0 && index < size ? index : pad->circular ? (index % size + size) % size : -1;
+}
+
+typedef struct {
+    Op op; // OP_NORM or an elementwise op, unless it is a softmax.
+    Activation activation;
+    float factor, epsilon;
+    int axis; // A softmax's; or the first of those that a norm combines.
+    int span; // The elements of a row. An elementwise op takes any, and 0 leaves it open.
+    bool softmax, centred;
+} Map;
+
+static inline bool map_has_fixed_rows(const Map *map) {
+    return map->softmax || map->op == OP_NORM;
+}
+
+enum { MAX_TILE_NODES = 8 };
+enum { QUANTISED_GROUP_BYTES = 64 }; // In a quantised row, with the scale and the sums.
+
 typedef enum {
     MEMORY_MAIN,
     MEMORY_CALLER,  // A result's buffer.
@@ -178,9 +208,15 @@ typedef struct {
         inlay_rounding rounding;
         Gemm gemm;
         Rnn rnn;
+        Pad pad;
+        Map map;
     };
     bool quantised; // The result is kept only as OP_QUANTISE would give it; set by a pass.
-    Memory memory;  // Set by a pass.
+    // The tile and align passes set these.
+    Memory memory;
+    bool joins_next;                   // Each row goes on to the next node before another is begun.
+    size_t row_bytes;                  // As stored. A tensor has them only in scratch.
+    size_t scratch_offset, tile_bytes; // Its row's place in a worker's scratch, and all of its tile's rows.
     // A tensor op's rule sets the type and sizes, with descriptor_any; a layout that the node came with is kept.
     Descriptor tensor;
     int updates; // If not 0, the result overwrites input number `updates` − 1, which is an OP_ARGUMENT.
@@ -252,5 +288,11 @@ static inline Value node_shared_input(const Node *node) {
     return node->updates ? node->inputs[node->updates - 1] : NO_VALUE;
 }
 
+// Whether they compute the same. Padding that differs only makes them seem different.
+bool nodes_are_same(const Node *a, const Node *b);
+
 // Appends a line for each node.
 void graph_dump(const Graph *graph, Buffer *out);
+
+// The same with each value's place in memory, as text or for Graphviz.
+bool graph_show(const Graph *graph, bool graphviz, Buffer *out, Error *error);

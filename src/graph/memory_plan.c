@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { TENSOR_ALIGNMENT = 64 };
+
 typedef struct {
     Value last_user;
     Value next; // The live value that follows in memory. Entry 0 starts the list.
@@ -9,10 +11,11 @@ typedef struct {
 
 static void find_last_users(const Graph *graph, Life *lives) {
     lives[graph->output].last_user = graph_size(graph) + 1;
-    for (Value value = graph_size(graph); value >= 1; value--) {
+    for (Value value = graph_size(graph), tile_end = value; value >= 1; value--) {
         const Node *node = graph_node(graph, value);
+        tile_end = node->joins_next ? tile_end : value; // A tile's nodes take turns, row by row.
         for (int i = 0; i < MAX_INPUTS; i++) {
-            Value user = node->inputs[i] == node_shared_input(node) ? lives[value].last_user : value;
+            Value user = node->inputs[i] == node_shared_input(node) ? lives[value].last_user : tile_end;
             if (lives[node->inputs[i]].last_user < user)
                 lives[node->inputs[i]].last_user = user;
         }
@@ -37,6 +40,15 @@ static size_t place(Value value, const size_t *sizes, const size_t *offsets, Lif
     lives[value].next = *link;
     *link = value;
     return start;
+}
+
+size_t value_bytes(const Node *node, const int *capacities) {
+    if (node->op == OP_CONSTANT || node->op == OP_STORE || node->op == OP_ARGUMENT || node->op == OP_RESULT ||
+        node->constant || node->memory != MEMORY_MAIN || node_shared_input(node))
+        return 0;
+    if (node_is_tensor(node))
+        return round_up((int64_t)descriptor_bytes(&node->tensor), TENSOR_ALIGNMENT) + TENSOR_ALIGNMENT;
+    return (node->row_bytes ? node->row_bytes : node->width * sizeof(float)) * capacities[node->rows];
 }
 
 bool plan_memory(const Graph *graph, const size_t *sizes, size_t *offsets, size_t *total, Error *error) {

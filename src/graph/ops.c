@@ -233,8 +233,14 @@ static const OpRule rules[OP_COUNT] = {
     [OP_GEMM] = {"matmul", 1, 7, sizeof(Gemm), false, gemm_shape},
     [OP_RNN] = {"rnn", 3, 6, sizeof(Rnn), false, rnn_shape},
     [OP_REORDER] = {"reorder", 1, 2, sizeof(inlay_rounding), false, reorder_shape},
+    [OP_PAD] = {"pad", 1, 1, offsetof(Pad, circular) + 1, false, pad_shape},
+    [OP_MAP] = {"map", 1, 3, offsetof(Map, centred) + 1, false, map_shape},
 };
 
 const OpRule *op_rule(Op op) {
     return &rules[op];
+}
+
+const char *node_name(const Node *node) {
+    return node->op != OP_MAP ? rules[node->op].name : node->map.softmax ? "softmax" : rules[node->map.op].name;
 }

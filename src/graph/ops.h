@@ -14,6 +14,7 @@ typedef struct {
 } OpRule;
 
 const OpRule *op_rule(Op op);
+const char *node_name(const Node *node);
 
 // For the rules in ops/.
 int input_width(const Graph *graph, const Node *node, int index);
@@ -30,5 +31,5 @@ ShapeRule linear_attend_shape, scan_shape;
 bool expect_tensor(const Graph *graph, const Node *node, int index, const char *name, Type type, int rank,
                    const int64_t *sizes, Error *error);
 bool expect_broadcast(const Descriptor *found, const char *name, const Descriptor *whole, Error *error);
-ShapeRule data_shape, result_shape, view_shape, reorder_shape;
 ShapeRule gemm_shape, rnn_shape;
+ShapeRule data_shape, result_shape, view_shape, reorder_shape, pad_shape, map_shape;

@@ -78,6 +78,12 @@ typedef struct {
 } DescriptorText;
 DescriptorText descriptor_text(const Descriptor *descriptor);
 
+// The index of the element that is this far along in row-major order.
+static inline void index_of(int64_t item, const int64_t *sizes, int rank, int64_t *index) {
+    for (int axis = rank - 1; axis >= 0; item /= sizes[axis--])
+        index[axis] = item % sizes[axis];
+}
+
 // Steps an index through `sizes` in row-major order. False once it has wrapped round to zeros.
 static inline bool index_next(int64_t *index, const int64_t *sizes, int rank) {
     for (int axis = rank - 1; axis >= 0; axis--) {

@@ -45,6 +45,9 @@ static void write_at(const Reordering *reordering, const int64_t *index, double 
     const Descriptor *to = reordering->to;
     if (!type_is_float(to->type) && reordering->rounding != INLAY_ROUND_NEAREST_EVEN)
         value = reordering->rounding == INLAY_ROUND_DOWN ? floor(value) : trunc(value);
+    bool is_float = reordering->scaling || type_is_float(reordering->from->type);
+    if (to->type == INLAY_S32 && is_float && value > type_highest_float(INLAY_S32))
+        value = type_highest_float(INLAY_S32);
     element_write(to->type, reordering->destination, descriptor_offset(to, index), value);
 }
 
@@ -77,11 +80,6 @@ static void reorder_filter(const Reordering *reordering, int64_t *index) {
                  : last[0] < 3 && last[1] < 3 ? weights[last[0] * 3 + last[1]]
                                               : 0);
     while (index_next(last, sides, 2));
-}
-
-static void index_of(int64_t item, const int64_t *sizes, int rank, int64_t *index) {
-    for (int axis = rank - 1; axis >= 0; item /= sizes[axis--])
-        index[axis] = item % sizes[axis];
 }
 
 void reorder_items(const Reordering *reordering, int64_t first, int64_t end) {

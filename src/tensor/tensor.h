@@ -75,6 +75,9 @@ typedef struct inlay_compile_options {
 inlay_program *inlay_compile(inlay_graph *graph, const inlay_compile_options *options); // `options` may be NULL.
 void inlay_program_close(inlay_program *program);
 
+// The graph after a pass (NULL for all, or "none"), with its layouts and memory plan. The text goes to inlay_free().
+char *inlay_graph_dump(inlay_graph *graph, const inlay_compile_options *options, const char *pass, int32_t graphviz);
+
 // An argument's descriptor, with INLAY_ANY resolved. It lives as long as the program.
 const inlay_descriptor *inlay_program_argument(const inlay_program *program, int32_t index);
 
@@ -91,6 +94,10 @@ inlay_value inlay_reorder(inlay_graph *graph, inlay_value x, const inlay_descrip
 // The same elements in row-major order, with other sizes.
 inlay_value inlay_reshape(inlay_graph *graph, inlay_value x, int32_t rank, const int64_t *sizes);
 
+// `left` and `right` have an amount for each axis. A circular pad wraps as often as it needs to.
+inlay_value inlay_pad(inlay_graph *graph, inlay_value x, const int64_t *left, const int64_t *right, double fill);
+inlay_value inlay_pad_circular(inlay_graph *graph, inlay_value x, const int64_t *left, const int64_t *right);
+
 // Elementwise ops, softmax and norms
 
 typedef enum inlay_activation {
@@ -105,6 +112,18 @@ typedef enum inlay_activation {
     INLAY_SOFTPLUS,
     INLAY_EXP,
 } inlay_activation;
+
+// These take f32, f16 or bf16, compute in f32 and give the type that they took. An axis of size 1 is broadcast.
+inlay_value inlay_add(inlay_graph *graph, inlay_value a, inlay_value b);
+inlay_value inlay_multiply(inlay_graph *graph, inlay_value a, inlay_value b);
+inlay_value inlay_scale(inlay_graph *graph, inlay_value x, float factor);
+inlay_value inlay_activate(inlay_graph *graph, inlay_value x, inlay_activation activation);
+inlay_value inlay_softmax(inlay_graph *graph, inlay_value x, int32_t axis);
+
+// Over the axes from `axis` on, whose sizes the optional gain and bias have.
+inlay_value inlay_layer_norm(inlay_graph *graph, inlay_value x, int32_t axis, inlay_value gain, inlay_value bias,
+                             float epsilon);
+inlay_value inlay_rms_norm(inlay_graph *graph, inlay_value x, int32_t axis, inlay_value gain, float epsilon);
 
 // Matmul, inner product and RNNs
 

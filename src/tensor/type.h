@@ -27,6 +27,11 @@ static inline double type_highest(Type type) {
     return type == INLAY_U8 ? UINT8_MAX : -type_lowest(type) - 1;
 }
 
+// Where a float saturates. For s32 that is the last float below 2³¹, as in oneDNN.
+static inline float type_highest_float(Type type) {
+    return type == INLAY_S32 ? 0x1.fffffep30f : (float)type_highest(type);
+}
+
 const char *type_name(Type type);
 bool type_widens(Type from, Type to);
 Type type_accumulator(Type source, Type weights, Type destination, inlay_direction direction, Error *error);

@@ -1,20 +1,7 @@
 // Compiling and running.
+#include "backend/api/program.h"
+
 #include <stdlib.h>
-
-#include "backend/api/builder.h"
-#include "backend/backend.h"
-
-typedef struct {
-    const Descriptor *tensor;
-    size_t start, end; // In bytes.
-    bool written;
-} Argument;
-
-struct inlay_program {
-    Backend *backend;
-    int argument_count;
-    Argument arguments[];
-};
 
 static void list_arguments(inlay_program *program) {
     const Graph *graph = program->backend->graph;
@@ -29,11 +16,13 @@ static void list_arguments(inlay_program *program) {
     }
 }
 
+static bool check_has_arguments(const Graph *graph, Error *error) {
+    return graph->argument_count || fail(error, "the graph has no inputs or outputs");
+}
+
 static inlay_program *compile(const Graph *graph, const inlay_compile_options *options, Error *error) {
-    if (!graph->argument_count) {
-        error_set(error, "the graph has no inputs or outputs");
+    if (!check_has_arguments(graph, error))
         return NULL;
-    }
     inlay_program *program = malloc(sizeof *program + graph->argument_count * sizeof(Argument));
     if (!program || !(program->backend = backend_open(options->backend, graph, options->threads, error))) {
         fail_memory(error);
@@ -41,7 +30,9 @@ static inlay_program *compile(const Graph *graph, const inlay_compile_options *o
         return NULL;
     }
     program->argument_count = graph->argument_count;
+    atomic_init(&program->references, 1);
     list_arguments(program);
+    program_cache_offer(graph, options, program);
     return program;
 }
 
@@ -50,13 +41,26 @@ inlay_program *inlay_compile(inlay_graph *graph, const inlay_compile_options *op
         return NULL;
     Error error;
     error_clear(&error);
-    inlay_program *program = compile(&graph->graph, options ? options : &(inlay_compile_options){0}, &error);
-    return program ? program : report_null(&error);
+    static const inlay_compile_options defaults;
+    options = options ? options : &defaults;
+    inlay_program *program = program_cache_find(&graph->graph, options);
+    return program || (program = compile(&graph->graph, options, &error)) ? program : report_null(&error);
+}
+
+char *inlay_graph_dump(inlay_graph *graph, const inlay_compile_options *options, const char *pass, int32_t graphviz) {
+    if (!builder_ready(graph))
+        return NULL;
+    Error error = {0};
+    Buffer out = {0};
+    if (check_has_arguments(&graph->graph, &error))
+        backend_show(options ? options->backend : NULL, &graph->graph, pass, graphviz, &out, &error);
+    return hand_over(&out, NULL, &error);
 }
 
 void inlay_program_close(inlay_program *program) {
-    if (program)
-        program->backend->close(program->backend);
+    if (!program || --program->references > 0)
+        return;
+    program->backend->close(program->backend);
     free(program);
 }
 

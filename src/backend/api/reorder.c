@@ -19,3 +19,21 @@ inlay_value inlay_reshape(inlay_graph *graph, inlay_value x, int32_t rank, const
                             descriptor_text(from).text, descriptor_text(&node.tensor).text);
     return builder_add(graph, &node);
 }
+
+static Value add_pad(inlay_graph *graph, Value x, const int64_t *left, const int64_t *right, Pad pad) {
+    const Descriptor *from = builder_tensor(graph, x, "x");
+    if (!from || !builder_given(graph, left, "list of left amounts") ||
+        !builder_given(graph, right, "list of right amounts"))
+        return NO_VALUE;
+    memcpy(pad.left, left, from->rank * sizeof *left);
+    memcpy(pad.right, right, from->rank * sizeof *right);
+    return builder_add(graph, &(Node){OP_PAD, {x}, .pad = pad});
+}
+
+inlay_value inlay_pad(inlay_graph *graph, inlay_value x, const int64_t *left, const int64_t *right, double fill) {
+    return add_pad(graph, x, left, right, (Pad){.fill = fill});
+}
+
+inlay_value inlay_pad_circular(inlay_graph *graph, inlay_value x, const int64_t *left, const int64_t *right) {
+    return add_pad(graph, x, left, right, (Pad){.circular = true});
+}

@@ -9,9 +9,6 @@
 #include "graph/memory_plan.h"
 #include "graph/passes/passes.h"
 
-// Less than this is not worth handing to another thread.
-enum { COLUMNS_PER_ITEM = 8192 };
-
 typedef struct {
     Backend backend;
     const InstructionSet *set;
@@ -30,25 +27,13 @@ static const Kernel *kernel_of(const Cpu *cpu, const Node *node) {
     return cpu->set->ops[node->op];
 }
 
-// An odd number of cache lines, so that a column's elements spread over the cache's sets.
-static size_t row_bytes(const Node *node) {
-    size_t bytes = node->quantised ? node->width / QUANTISED_GROUP * sizeof(Group) : node->width * sizeof(float);
-    return padded(bytes) | ALIGNMENT;
-}
-
-static size_t value_bytes(const Node *node, const int *capacities) {
-    if (node->op == OP_CONSTANT || node->op == OP_SLICE || node->op == OP_STORE)
-        return 0;
-    return row_bytes(node) * capacities[node->rows];
-}
-
 static View output_view(const Call *call, uint8_t *own) {
     const Node *node = call->node;
     if (node->op == OP_CONSTANT)
         return (View){call->prepared, 0};
     if (node->op == OP_SLICE)
         return (View){call->inputs[0].data + node->slice.first * sizeof(float), call->inputs[0].stride};
-    return (View){own, node->rows == ROWS_ONE ? 0 : row_bytes(node)};
+    return (View){own, node->rows == ROWS_ONE ? 0 : node->row_bytes};
 }
 
 static void bind_values(Cpu *cpu) {
@@ -116,30 +101,14 @@ static bool make_calls(Cpu *cpu, Error *error) {
 }
 
 static bool prepare(Cpu *cpu, const Graph *graph, Error *error) {
-    if (!passes_run(graph, &cpu->graph, &cpu->arena, error) || !make_calls(cpu, error))
+    Graph targeted = *graph;
+    targeted.target = &cpu->set->target;
+    if (!passes_run(&targeted, &cpu->graph, &cpu->arena, error) || !make_calls(cpu, error))
         return false;
     for (const Call *call = cpu->calls + 1; call <= cpu->calls + graph_size(&cpu->graph); call++)
         if (kernel_of(cpu, call->node)->prepare)
             kernel_of(cpu, call->node)->prepare(call);
     return true;
-}
-
-typedef struct {
-    const Cpu *cpu;
-    const Call *call;
-    int rows_per_item;
-} RowJob;
-
-static void compute_rows(const void *argument, int first, int end, int worker) {
-    const RowJob *job = argument;
-    const Call *call = job->call;
-    const Node *node = call->node;
-    for (int row = first * job->rows_per_item; row < end * job->rows_per_item && row < call->row_count; row++) {
-        float *out = node->quantised ? view_row(call->scratch, worker) : view_row(call->output, row);
-        kernel_of(job->cpu, node)->row(call, row, out);
-        if (node->quantised)
-            job->cpu->set->quantise(out, node->width, view_row(call->output, row));
-    }
 }
 
 // Kernels size their tables by MAX_STEP_TOKENS, so a longer span comes to them a part at a time.
@@ -156,7 +125,7 @@ static void run_in_parts(const Kernel *kernel, const Call *call) {
     }
 }
 
-static void run_call(const Cpu *cpu, Call *call, const Step *step) {
+static void run_call(const Cpu *cpu, Call *call, const Step *step, Tile *tile) {
     const Kernel *kernel = kernel_of(cpu, call->node);
     call->step = step;
     call->places = step->places[call->node->rows];
@@ -166,8 +135,7 @@ static void run_call(const Cpu *cpu, Call *call, const Step *step) {
     } else if (kernel->run && call->row_count) {
         kernel->run(call);
     } else if (kernel->row) {
-        RowJob job = {cpu, call, (int)divide_up(COLUMNS_PER_ITEM, call->node->width)};
-        pool_run(cpu->pool, compute_rows, &job, (int)divide_up(call->row_count, job.rows_per_item));
+        tile_add(tile, cpu->set, call);
     }
 }
 
@@ -184,9 +152,11 @@ static bool run(Backend *backend, const Step *step, Error *error) {
     if (!plan_values(cpu, step->row_counts[ROWS_TOKENS], step->row_counts[ROWS_WANTED], error))
         return false;
     uint64_t mode = float_mode_enter();
+    Tile tile;
+    tile.count = 0;
     Value value = 1;
     for (; value <= graph_size(&cpu->graph) && step_continues(step, error); value++)
-        run_call(cpu, &cpu->calls[value], step);
+        run_call(cpu, &cpu->calls[value], step, &tile);
     float_mode_restore(mode);
     if (value <= graph_size(&cpu->graph))
         return false;
@@ -230,4 +200,9 @@ Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *erro
         return &cpu->backend;
     close_cpu(&cpu->backend);
     return NULL;
+}
+
+const GraphTarget *cpu_target(const char *name, Error *error) {
+    const InstructionSet *set = instruction_set_find(name, error);
+    return set ? &set->target : NULL;
 }

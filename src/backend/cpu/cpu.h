@@ -6,5 +6,8 @@
 // `name` is such as "cpu:avx2", or NULL for the fastest.
 Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error);
 
+// What the passes know of that instruction set.
+const GraphTarget *cpu_target(const char *name, Error *error);
+
 // The names that this processor can run, fastest first; NULL past the last.
 const char *cpu_name(int index);

@@ -55,7 +55,17 @@ static void make_call(const Cpu *cpu, Value value, uint8_t *values, const inlay_
 }
 
 static bool computes(const Cpu *cpu, const Node *node) {
-    return kernel_of(cpu, node)->run && descriptor_count(&node->tensor) > 0;
+    return (kernel_of(cpu, node)->run || kernel_of(cpu, node)->row) && descriptor_count(&node->tensor) > 0;
+}
+
+static void run_call(const Cpu *cpu, Call *call, Tile *tile) {
+    const Kernel *kernel = kernel_of(cpu, call->node);
+    if (kernel->run) {
+        kernel->run(call);
+        return;
+    }
+    call->row_count = (int)divide_up(descriptor_count(&call->node->tensor), call->node->width);
+    tile_add(tile, cpu->set, call);
 }
 
 static void find_homes(Cpu *cpu, size_t *sizes) {
@@ -68,9 +78,8 @@ static void find_homes(Cpu *cpu, size_t *sizes) {
             bound->where = node->argument;
         } else if (node->constant) {
             home->kind = HOME_CONSTANT;
-        } else if (node->memory == MEMORY_MAIN && !node_shared_input(node)) {
+        } else if ((sizes[value] = value_bytes(node, NULL))) {
             home->kind = HOME_WORKSPACE;
-            sizes[value] = padded(descriptor_bytes(&node->tensor));
         }
         home->start = node->tensor.offset * type_bytes(node->tensor.type);
         for (int i = 0; i < MAX_INPUTS; i++)
@@ -138,7 +147,7 @@ static bool prepare_node(Cpu *cpu, Value value, Pool *pool, Error *error) {
     if (call.scratch.data && kernel->prepare)
         kernel->prepare(&call);
     if (call.scratch.data && node->constant)
-        kernel->run(&call);
+        run_call(cpu, &call, &(Tile){0});
     return call.scratch.data != NULL;
 }
 
@@ -181,6 +190,8 @@ static bool run(const Backend *backend, const inlay_buffer *buffers, Error *erro
     if (!values)
         return false;
     Call call;
+    Tile tile;
+    tile.count = 0;
     call.pool = shared_pool_take(cpu->pool);
     call.scratch = (View){values + cpu->values_size, cpu->scratch_size};
     uint64_t mode = float_mode_enter();
@@ -189,7 +200,7 @@ static bool run(const Backend *backend, const inlay_buffer *buffers, Error *erro
         if (node->constant || !computes(cpu, node))
             continue;
         make_call(cpu, value, values, buffers, &call);
-        kernel_of(cpu, node)->run(&call);
+        run_call(cpu, &call, &tile);
     }
     float_mode_restore(mode);
     shared_pool_give_back(cpu->pool, call.pool);

@@ -2,13 +2,15 @@
 
 #include <stdlib.h>
 
+#include "backend/reference/map.h"
 #include "graph/passes/passes.h"
 #include "tensor/reorder.h"
 
 static TensorOp *const ops[OP_COUNT] = {
     [OP_GEMM] = reference_gemm,
     [OP_RNN] = reference_rnn,
-    [OP_VIEW] = NULL,
+    [OP_PAD] = reference_pad,
+    [OP_MAP] = reference_map,
 };
 
 typedef struct {

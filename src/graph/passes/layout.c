@@ -68,9 +68,8 @@ static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted) 
 static Value for_result(Rewrite *rewrite, Value value, const Node *result) {
     const Node *node = graph_node(rewrite->to, value);
     if (node->op == OP_ARGUMENT || node->constant || node->memory != MEMORY_MAIN || node_shared_input(node))
-        value = add_reorder(rewrite, value, &result->tensor);
-    if (value)
-        rewrite_edit(rewrite, value)->memory = MEMORY_CALLER;
+        return rewrite_add(rewrite, (Node){OP_REORDER, {value}, .memory = MEMORY_CALLER, .tensor = result->tensor});
+    rewrite_edit(rewrite, value)->memory = MEMORY_CALLER;
     return value;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 } Pass;
 
 extern const Pass pass_fold, pass_simplify, pass_prune, pass_wanted, pass_fuse, pass_merge, pass_lower, pass_narrow;
-extern const Pass pass_layout;
+extern const Pass pass_layout, pass_tile, pass_align;
 
 // The passes of a model's graph, and of a graph of tensors, in order; NULL ends each.
 extern const Pass *const all_passes[], *const tensor_passes[];
@@ -20,3 +20,6 @@ extern const Pass *const all_passes[], *const tensor_passes[];
 // `to` starts empty, and the caller frees it whatever happens. New constants live in `arena`.
 bool pass_run(const Pass *pass, const Graph *from, Graph *to, Arena *arena, Error *error);
 bool passes_run(const Graph *from, Graph *to, Arena *arena, Error *error);
+
+// Stops after the pass with this name. "simplify2" is the second of that name, "none" runs none, and NULL all.
+bool passes_run_until(const char *last, const Graph *from, Graph *to, Arena *arena, Error *error);

@@ -9,12 +9,6 @@ static bool is_identity(const Graph *graph, const Node *node) {
            (node->op == OP_SLICE && node->width == graph_input(graph, node, 0)->width);
 }
 
-// Padding that differs only keeps a duplicate.
-static bool is_same(const Node *a, const Node *b) {
-    return a->op == b->op && a->quantised == b->quantised && memcmp(a->inputs, b->inputs, sizeof a->inputs) == 0 &&
-           memcmp((const void *)&a->weight, (const void *)&b->weight, op_rule(a->op)->parameter_bytes) == 0;
-}
-
 static Value visit(Rewrite *rewrite, Value value) {
     Node node = rewrite_node(rewrite, value);
     if (is_identity(rewrite->to, &node))
@@ -26,7 +20,7 @@ static Value visit(Rewrite *rewrite, Value value) {
     for (int i = 0; i < MAX_INPUTS; i++)
         last_input = (Value)larger(last_input, node.inputs[i]);
     for (Value earlier = last_input + 1; earlier <= graph_size(rewrite->to); earlier++)
-        if (is_same(graph_node(rewrite->to, earlier), &node))
+        if (nodes_are_same(graph_node(rewrite->to, earlier), &node))
             return earlier;
     return rewrite_add(rewrite, node);
 }

@@ -1,6 +1,7 @@
 // Facts about a model and the machine.
 #include <inttypes.h>
 
+#include "backend/backend.h"
 #include "files/json_build.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
@@ -140,6 +141,14 @@ char *inlay_model_describe(inlay_model *model) {
         buffer_print(&out, ",\"backend\":\"%s\",\"threads\":%d", engine_backend_name(model->engine),
                      engine_thread_count(model->engine));
     buffer_print(&out, "}");
+    return hand_over(&out, NULL, &error);
+}
+
+char *inlay_model_graph(inlay_model *model, const char *pass, int32_t graphviz) {
+    Error error = {0};
+    Buffer out = {0};
+    if (model_load(model, PART_GRAPH, &error))
+        backend_show(model->engine_options.backend, &model->recorded.graph, pass, graphviz, &out, &error);
     return hand_over(&out, NULL, &error);
 }
 

@@ -51,6 +51,8 @@ const InstructionSet ISA(set) = {
             [OP_RESULT] = &view,
             [OP_VIEW] = &view,
             [OP_REORDER] = &ISA(reorder),
+            [OP_PAD] = &ISA(pad),
+            [OP_MAP] = &ISA(map),
         },
     .quantise = ISA(quantise),
     .measure = ISA(measure),

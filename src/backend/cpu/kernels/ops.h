@@ -10,11 +10,15 @@ extern const Kernel ISA(convolve), ISA(scan);
 extern const Kernel ISA(input), ISA(attend_span), ISA(pool);
 extern const Kernel ISA(gemm), ISA(rnn);
 extern const Kernel ISA(route), ISA(routed), ISA(mix), ISA(join);
-extern const Kernel ISA(reorder);
+extern const Kernel ISA(reorder), ISA(pad), ISA(map);
 
 bool ISA(measure)(Pool *pool, MachineLimits *limits, Error *error);
 
 void ISA(quantise)(const float *values, int count, Group *out);
+
+// It reads and writes whole vectors.
+void ISA(apply_elementwise)(Op op, Activation activation, float factor, const float *a, const float *b, int count,
+                            float *out);
 
 // Writes columns of a row of the call's result, in whichever form it is kept.
 INLINE void write_result(const Call *call, int row, int column, const float *values, int count) {

@@ -24,16 +24,21 @@ static void copy(const Call *call, int row, float *out) {
     memcpy(out, input(call, 0, from), call->node->width * sizeof(float));
 }
 
-static void elementwise(const Call *call, int row, float *out) {
-    const Node node = *call->node;
-    const float *a = input(call, 0, row), *b = node.inputs[1] ? input(call, 1, row) : a;
-    for (int i = 0; i < node.width; i += LANES) {
+void ISA(apply_elementwise)(Op op, Activation activation, float factor, const float *a, const float *b, int count,
+                            float *out) {
+    for (int i = 0; i < count; i += LANES) {
         Floats x = load(a + i);
-        store(out + i, node.op == OP_ADD        ? x + load(b + i)
-                       : node.op == OP_MULTIPLY ? x * load(b + i)
-                       : node.op == OP_SCALE    ? x * node.factor
-                                                : activate(node.activation, x));
+        store(out + i, op == OP_ADD        ? x + load(b + i)
+                       : op == OP_MULTIPLY ? x * load(b + i)
+                       : op == OP_SCALE    ? x * factor
+                                           : activate(activation, x));
     }
+}
+
+static void elementwise(const Call *call, int row, float *out) {
+    const Node *node = call->node;
+    const float *a = input(call, 0, row), *b = node->inputs[1] ? input(call, 1, row) : a;
+    ISA(apply_elementwise)(node->op, node->activation, node->factor, a, b, node->width, out);
 }
 
 static void blend(const Call *call, int row, float *out) {

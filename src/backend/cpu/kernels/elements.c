@@ -1,0 +1,114 @@
+#include "backend/cpu/kernels/elements.h"
+
+typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+
+#define EACH_TYPE(X) \
+    X(INLAY_F32) X(INLAY_F16) X(INLAY_BF16) X(INLAY_S32) X(INLAY_S16) X(INLAY_S8) X(INLAY_U8) X(BITS_16) X(BITS_8)
+
+INLINE size_t width_of(int type) {
+    return type == BITS_8 ? 1 : type_bytes(type);
+}
+
+INLINE Words widen_16(const void *address) {
+    uint16_t halves[LANES];
+    memcpy(halves, address, sizeof halves);
+    Words words;
+    unrolled_for (int i = 0; i < LANES; i++)
+        words[i] = halves[i];
+    return words;
+}
+
+INLINE void narrow_16(void *address, Words words) {
+    Halves halves = __builtin_convertvector(words, Halves);
+    memcpy(address, &halves, sizeof halves);
+}
+
+INLINE Floats read_vector(int type, const void *address) {
+    switch (type) {
+    case INLAY_F16:
+        return widen_halves(address);
+    case INLAY_BF16:
+        return (Floats)(widen_16(address) << 16);
+    case INLAY_S32:
+        return __builtin_convertvector((Ints)load_words(address), Floats);
+    case INLAY_S16:
+        return __builtin_convertvector((Ints)(widen_16(address) << 16) >> 16, Floats);
+    case INLAY_S8:
+        return __builtin_convertvector(widen_bytes(address), Floats);
+    case INLAY_U8:
+        return __builtin_convertvector(widen_bytes(address) & 0xff, Floats);
+    case BITS_16:
+        return (Floats)widen_16(address);
+    case BITS_8:
+        return (Floats)widen_bytes(address);
+    default:
+        return (Floats)load_words(address);
+    }
+}
+
+// Written so that a NaN fails the comparison.
+INLINE Floats saturate(int type, Floats x) {
+    Floats lowest = splat((float)type_lowest(type));
+    return at_most(choose(x > lowest, x, lowest), splat(type_highest_float(type)));
+}
+
+INLINE void write_vector(int type, void *address, Floats x) {
+    Words bits = (Words)x;
+    if (type == INLAY_F16)
+        narrow_halves(address, x);
+    else if (type == INLAY_BF16)
+        narrow_16(address, (Words)choose((Ints)(bits & 0x7fffffff) > 0x7f800000, (Floats)(bits | 0x400000),
+                                         (Floats)(bits + 0x7fff + (bits >> 16 & 1))) >>
+                               16);
+    else if (type == INLAY_S32)
+        store_words(address, (Words) __builtin_convertvector(nearest_whole(saturate(type, x)), Ints));
+    else if (type == INLAY_S16 || type == BITS_16)
+        narrow_16(address, type == BITS_16 ? bits : (Words)(saturate(type, x) + ROUNDER));
+    else if (width_of(type) == 1)
+        narrow_bytes(address, type == BITS_8 ? (Ints)x : (Ints)((Words)(saturate(type, x) + ROUNDER) << 24) >> 24);
+    else
+        store_words(address, bits);
+}
+
+INLINE void read_as(int type, ElementRows rows, const uint8_t *limit, float *out, int pitch) {
+    const size_t width = width_of(type);
+    for (int row = 0; row < rows.count; row++, out += pitch) {
+        const uint8_t *from = rows.data + rows.offsets[row] * width;
+        int i = 0, safe = (int)smaller(rows.length, (limit - from) / (int64_t)width - LANES + 1);
+        for (; i < safe; i += LANES)
+            store(out + i, read_vector(type, from + i * width));
+        if (i < rows.length) {
+            uint8_t last[sizeof(Floats)] = {0};
+            memcpy(last, from + i * width, (rows.length - i) * width);
+            store(out + i, read_vector(type, last));
+        }
+    }
+}
+
+INLINE void write_as(int type, ElementRows rows, const float *in, int pitch) {
+    const size_t width = width_of(type);
+    for (int row = 0; row < rows.count; row++, in += pitch) {
+        uint8_t *to = rows.data + rows.offsets[row] * width, last[2 * sizeof(Floats)];
+        int i = 0;
+        for (; i + LANES <= rows.length; i += LANES)
+            write_vector(type, to + i * width, load(in + i));
+        if (i < rows.length) {
+            write_vector(type, last, load(in + i));
+            copy_bytes(to + i * width, last, rows.length % (unsigned)LANES * width);
+        }
+    }
+}
+
+void ISA(read_rows)(const ElementRows *rows, const uint8_t *limit, float *out, int pitch) {
+#define READ(own)            \
+    if (rows->type == (own)) \
+        read_as(own, *rows, limit, out, pitch);
+    EACH_TYPE(READ)
+}
+
+void ISA(write_rows)(const ElementRows *rows, const float *in, int pitch) {
+#define WRITE(own)           \
+    if (rows->type == (own)) \
+        write_as(own, *rows, in, pitch);
+    EACH_TYPE(WRITE)
+}

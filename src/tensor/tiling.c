@@ -1,0 +1,110 @@
+#include "tensor/tiling.h"
+
+static void begin_edge(Edge *edge) {
+    edge->count = edge->last_count = 1;
+    edge->loop = -1;
+    edge->contiguous = true;
+    for (int side = 0; side < SIDE_COUNT; side++)
+        edge->offsets[side][0] = 0;
+}
+
+// Moves as much of a loop into the edge as `limit` allows. Returns whether the edge may take another.
+static bool take(Edge *edge, Nest *outer, int index, int limit) {
+    Loop *loop = &outer->loops[index];
+    int inside = edge->count, steps = (int)smaller(loop->size, limit / inside);
+    if (steps < 2)
+        return false;
+    edge->contiguous &= loop->strides[SIDE_TO] == inside;
+    edge->count = inside * steps;
+    edge->last_count = inside * (int)((loop->size - 1) % steps + 1);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        int64_t *offsets = edge->offsets[side], stride = loop->strides[side];
+        for (int step = 1; inside == 1 && step < steps; step++)
+            offsets[step] = step * stride;
+        for (int i = inside; inside > 1 && i < inside * steps; i++)
+            offsets[i] = offsets[i - inside] + stride;
+        loop->strides[side] *= steps;
+    }
+    loop->size = divide_up(loop->size, steps);
+    edge->loop = loop->size > 1 ? index : -1;
+    return loop->size == 1;
+}
+
+// An outer loop that no edge has taken from, with this stride on one side; or else -1. A stride of 0 finds the first.
+static int find_loop(const Tiling *tiling, int side, int64_t stride) {
+    for (int i = 0; i < tiling->outer.count; i++) {
+        const Loop *loop = &tiling->outer.loops[i];
+        if (loop->size > 1 && i != tiling->across.loop && (!stride || loop->strides[side] == stride))
+            return i;
+    }
+    return -1;
+}
+
+static void take_any(Tiling *tiling, Edge *edge, int limit) {
+    for (int i; (i = find_loop(tiling, SIDE_TO, 0)) >= 0 && take(edge, &tiling->outer, i, limit);)
+        ;
+}
+
+static void begin(Tiling *tiling, const Nest *nest, Movement movement) {
+    tiling->movement = movement;
+    memcpy(&tiling->outer, nest, offsetof(Nest, loops) + nest->count * sizeof(Loop));
+    begin_edge(&tiling->across);
+    begin_edge(&tiling->down);
+}
+
+static bool plan_rows(const Nest *nest, int lanes, Tiling *tiling) {
+    const Loop *first = nest->loops;
+    if (!nest->count || first->strides[SIDE_TO] != 1 || first->size < 4 ||
+        (!nest->is_padding && first->strides[SIDE_FROM] != 1))
+        return false;
+    begin(tiling, nest, MOVE_ROWS);
+    take(&tiling->across, &tiling->outer, 0, MAX_EDGE);
+    // A long row goes on down the tile, so that memory is read in order.
+    if (tiling->across.loop < 0)
+        take_any(tiling, &tiling->down, (int)smaller(64, TILE_ELEMENTS / round_up(tiling->across.count, lanes)));
+    return true;
+}
+
+static bool plan_transposed(const Nest *nest, int lanes, Tiling *tiling) {
+    begin(tiling, nest, MOVE_TRANSPOSED);
+    Edge *across = &tiling->across, *down = &tiling->down;
+    for (int i; across->count < lanes && (i = find_loop(tiling, SIDE_TO, across->count)) >= 0;)
+        if (nest->loops[i].strides[SIDE_FROM] == 1 || !take(across, &tiling->outer, i, TRANSPOSED_EDGE))
+            break;
+    for (int i; (i = find_loop(tiling, SIDE_FROM, down->count)) >= 0;)
+        if (!take(down, &tiling->outer, i, TILE_ELEMENTS / (int)round_up(larger(across->count, 16), 16)))
+            break;
+    return 2 * across->count >= lanes && 2 * down->count >= lanes;
+}
+
+static int64_t nearest_stride(const Loop *loop) {
+    return smaller(loop->strides[SIDE_TO], loop->strides[SIDE_FROM] ? loop->strides[SIDE_FROM] : INT64_MAX);
+}
+
+static void swap_index(int *index, int a, int b) {
+    *index = *index == a ? b : *index == b ? a : *index;
+}
+
+static void order_outer_loops(Tiling *tiling) {
+    Loop *loops = tiling->outer.loops;
+    for (int next = 1; next < tiling->outer.count; next++) {
+        for (int i = next; i > 0 && nearest_stride(&loops[i]) < nearest_stride(&loops[i - 1]); i--) {
+            Loop moved = loops[i];
+            loops[i] = loops[i - 1];
+            loops[i - 1] = moved;
+            swap_index(&tiling->across.loop, i, i - 1);
+            swap_index(&tiling->down.loop, i, i - 1);
+        }
+    }
+}
+
+void plan_tiles(const Nest *nest, int lanes, Tiling *tiling) {
+    if (!plan_rows(nest, lanes, tiling) && (nest->is_padding || !plan_transposed(nest, lanes, tiling))) {
+        begin(tiling, nest, MOVE_ELEMENTS);
+        take_any(tiling, &tiling->across, MAX_EDGE);
+    }
+    order_outer_loops(tiling);
+    tiling->tile_count = 1;
+    for (int i = 0; i < tiling->outer.count; i++)
+        tiling->tile_count *= tiling->outer.loops[i].size;
+}
