@@ -21,7 +21,12 @@ class Argument(Structure):
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(FOLDER / "lib" / "libdnnl.so.3"))
+    """In a namespace of its own, since it needs a newer libstdc++ than the one that NumPy has loaded."""
+    libc, path, new_namespace = ctypes.CDLL(None), FOLDER / "lib" / "libdnnl.so.3", ctypes.c_long(-1)
+    libc.dlmopen.restype = c_void_p
+    handle = libc.dlmopen(new_namespace, bytes(path), os.RTLD_NOW)
+    assert handle, f"cannot load {path}: run make onednn"
+    loaded = ctypes.CDLL(str(path), handle=handle)
     loaded.dnnl_fmt_tag2str.restype = c_char_p
     loaded.dnnl_memory_desc_get_size.restype = c_size_t
     loaded.omp_set_num_threads(1)
@@ -53,13 +58,17 @@ def tags():
             break
         found[name] = number
     header = (FOLDER / "include" / "oneapi" / "dnnl" / "dnnl_types.h").read_text()
-    return found | {name: found[same] for name, same in re.findall(r"dnnl_(\w+) = dnnl_(\w+),", header) if same in found}
+    return found | {
+        name: found[same] for name, same in re.findall(r"dnnl_(\w+) = dnnl_(\w+),", header) if same in found
+    }
 
 
 def describe(type, sizes, tag=None, strides=None):
     if tag:
         return make("memory_desc_create_with_tag", len(sizes), numbers(sizes), TYPES[type], tags()[tag])
-    return make("memory_desc_create_with_strides", len(sizes), numbers(sizes), TYPES[type], strides and numbers(strides))
+    return make(
+        "memory_desc_create_with_strides", len(sizes), numbers(sizes), TYPES[type], strides and numbers(strides)
+    )
 
 
 def view(whole, sizes, starts):
@@ -99,10 +108,13 @@ def reorder(source, buffer, destination, destination_size, scales=None):
     result = guarded(destination_size + 256, 0xA5)
     attributes, operands = make("primitive_attr_create"), {SOURCE: (source, buffer), DESTINATION: (destination, result)}
     if scales is not None:
-        mask = sum(1 << axis for axis, count in enumerate(scales.shape) if count > 1)
+        axes = [axis for axis, count in enumerate(scales.shape) if count > 1]
+        mask = (2 << axes[-1]) - (1 << axes[0]) if axes else 0
         call("primitive_attr_set_scales_mask", attributes, SOURCE, mask)
         operands[SCALES | SOURCE] = (describe("f32", [scales.size]), scales)
-    primitive = make("primitive_create", make("reorder_primitive_desc_create", source, engine, destination, engine, attributes))
+    primitive = make(
+        "primitive_create", make("reorder_primitive_desc_create", source, engine, destination, engine, attributes)
+    )
     arguments = [
         Argument(number, make("memory_create", descriptor, engine, c_void_p(array.ctypes.data)))
         for number, (descriptor, array) in operands.items()

@@ -50,9 +50,9 @@ def reorder(source, buffer, destination, scales=None, rounding=0, backend=None, 
 
 
 def random_scales(random, sizes):
-    """Along neighbouring axes, which is what oneDNN takes."""
+    """Along neighbouring axes, which is what oneDNN takes. Negative ones would make its padding -0."""
     first, end = sorted(random.integers(0, len(sizes) + 1, 2))
-    return random.uniform(-2, 2, [size if first <= axis < end else 1 for axis, size in enumerate(sizes)]).astype("f4")
+    return random.uniform(0.01, 2, [size if first <= axis < end else 1 for axis, size in enumerate(sizes)]).astype("f4")
 
 
 def test_every_tag_is_laid_out_as_onednn_does():
@@ -70,13 +70,12 @@ def test_every_tag_is_laid_out_as_onednn_does():
         if fields != onednn.fields(theirs, ours.rank) or ours.size != onednn.size(theirs):
             differing.add(tag)
     assert len(known_tags()) > 1000
-    assert differing == set()
+    assert differing == {"gIOhw2i8o16i2o", "gIOdhw2i8o16i2o"}  # oneDNN lays these out as gOI, against their names.
 
 
 def test_reorders_between_tags_equal_onednns_bytes():
     random = np.random.default_rng(1)
     tags = [tag for tag in known_tags() if set(re.sub(r"\d", "", tag).lower()) <= set("abcdef") and "a" in tag.lower()]
-    tags = [tag for tag in tags if tag not in MISNAMED]
     by_rank = {rank: [tag for tag in tags if rank_of(tag) == rank] for rank in range(1, 7)}
     for number, tag in enumerate(tags):
         rank = rank_of(tag)
@@ -89,13 +88,13 @@ def test_reorders_between_tags_equal_onednns_bytes():
         source, destination = (describe(type, sizes, each) for type, each in zip(types, pair, strict=True))
         theirs = [onednn.describe(type, sizes, each) for type, each in zip(types, pair, strict=True)]
         scales = random_scales(random, sizes) if number % 5 == 0 else None
-        buffer = source.pack(random_values(random, types[0], sizes))
-        expected = onednn.reorder(theirs[0], np.concatenate([buffer, guarded(256)]), theirs[1], destination.size, scales)
+        # Some of oneDNN's copies of s32 pass through f32.
+        buffer = source.pack(random_values(random, "s16" if set(types) == {"s32"} else types[0], sizes))
+        expected = onednn.reorder(
+            theirs[0], np.concatenate([buffer, guarded(256)]), theirs[1], destination.size, scales
+        )
         found = reorder(source, buffer, destination, scales, backend=random.choice(cpu_backends()))
-        assert np.array_equal(found, expected), (pair, types, sizes, scales is not None)
-
-
-MISNAMED = set()
+        assert np.array_equal(found, expected), (pair, types, sizes)
 
 
 def test_views_and_strides_equal_onednns():
@@ -118,7 +117,9 @@ def random_layout(random, type, sizes):
         whole = describe(type, np.add(sizes, starts) + 1, "".join(random.permutation(list(letters))))
         return whole.view(sizes, starts)
     blocks = [(random.choice([2, 3, 4, 8, 12, 16]), random.choice(list(letters))) for _ in range(random.integers(4))]
-    order = [each.upper() if each in [axis for _, axis in blocks] else each for each in random.permutation(list(letters))]
+    order = [
+        each.upper() if each in [axis for _, axis in blocks] else each for each in random.permutation(list(letters))
+    ]
     return describe(type, sizes, "".join(order) + "".join(f"{size}{axis}" for size, axis in blocks))
 
 
@@ -141,9 +142,11 @@ def test_any_reorder_equals_the_reference_and_touches_nothing_else():
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
-@pytest.mark.parametrize(("rounding", "function"), enumerate([np.rint, np.floor, np.trunc]))
+@pytest.mark.parametrize(("rounding", "function"), [(0, np.rint), (1, np.floor), (2, np.trunc)])
 def test_integers_round_and_saturate(backend, rounding, function):
-    values = np.array([0.5, 1.5, 2.5, -0.5, -1.5, -2.7, 2.7, 127.5, 255.5, -128.5, 4e4, -4e4, 3e9, -3e9, np.inf, np.nan])
+    values = np.array(
+        [0.5, 1.5, 2.5, -0.5, -1.5, -2.7, 2.7, 127.5, 255.5, -128.5, 4e4, -4e4, 3e9, -3e9, np.inf, np.nan]
+    )
     source = describe("f32", values.shape)
     for type in ("s8", "u8", "s16", "s32"):
         limits, destination = np.iinfo(STORED[type]), describe(type, values.shape)
@@ -192,9 +195,9 @@ def test_winograd_weights_convolve_and_come_back(tile):
 
 
 def test_packed_rnn_weights_come_back():
-    values = np.random.default_rng(6).integers(-128, 128, (2, 2, 21, 4, 37))
-    for type in ("f32", "bf16", "s8"):
-        plain, packed = describe(type, values.shape, "ldigo"), describe(type, values.shape, "rnn_packed")
+    values = np.random.default_rng(6).integers(-128, 128, (2, 2, 21, 4, 70))
+    for type, tag in (("f32", "ldgOi64o"), ("bf16", "ldgOI32o2i"), ("s8", "ldgOI48o4i_s8s8")):
+        plain, packed = describe(type, values.shape, "ldigo"), describe(type, values.shape, tag)
         result = reorder(plain, plain.pack(values), packed)
         assert packed.strides[3] > packed.strides[4] > packed.strides[2]
         assert np.array_equal(plain.unpack(reorder(packed, result, plain)), values)
@@ -218,8 +221,8 @@ def test_descriptors_are_equal_when_they_place_elements_alike():
 def test_widening_and_accumulators():
     for source, target in itertools.product(ALL_TYPES, ALL_TYPES):
         bits = np.arange(2**16, dtype="u4") * 65537
-        values = Descriptor.unpack(describe(source, [2**16]), bits.view("u1")).astype("f8")
-        values = values[np.isfinite(values)]
+        values = describe(source, [2**16]).unpack(bits.view("u1"))
+        values = values[np.isfinite(values)].astype("f8")
         with np.errstate(all="ignore"):
             lossless = np.array_equal(rounded(target, values), values)
         assert call("type_widens", TYPES.index(source), TYPES.index(target)) == lossless, (source, target)
@@ -229,14 +232,23 @@ def test_widening_and_accumulators():
 
     assert [accumulator(types, 0) for types in ("u8 s8 f32", "s16 s16 s32", "bf16 bf16 s8")] == ["s32", "s32", "f32"]
     assert [accumulator("f32 s8 u8", 1), accumulator("s16 f32 s16", 2), accumulator("s8 f16 f16", 1)] == [
-        "s32", "s32", "f32"]
+        "s32",
+        "s32",
+        "f32",
+    ]
     with pytest.raises(Refused, match="u8 inputs cannot meet f32 weights"):
         accumulator("u8 f32 f32", 0)
 
 
 @pytest.mark.parametrize(
     ("tag", "cause"),
-    [("", "each axis once"), ("nchh", "each axis once"), ("nchq", "each axis once"), ("ncw", "3 axes"), (" nchw", "axis")]
+    [
+        ("", "each axis once"),
+        ("nchh", "each axis once"),
+        ("nchq", "each axis once"),
+        ("ncw", "3 axes"),
+        (" nchw", "axis"),
+    ]
     + [("nChw", "capital"), ("nchw16c", "capital"), ("nChw16", "followed by"), ("nChw16C", "lower case")]
     + [("nChw0c", "from 1"), ("nChw" + "9" * 30 + "c", "from 1"), ("nChw" + "2c" * 13, "12 blocks")]
     + [("nchw_s8s8", "o and i"), ("oihw_s8s8", "only s8"), ("oihw_wino2", "3 x 3"), ("nchw\n", "may follow")],

@@ -13,12 +13,13 @@
 #include "tensor/tensor.h"
 
 // Each group, and the file that has it.
-#define EACH_GROUP(X)        \
-    X(large)  /* matmul.c */ \
-    X(small)  /* matmul.c */ \
-    X(create) /* matmul.c */ \
-    X(others) /* matmul.c */ \
-    X(rnn)    /* rnn.c */
+#define EACH_GROUP(X)          \
+    X(large)   /* matmul.c */  \
+    X(small)   /* matmul.c */  \
+    X(create)  /* matmul.c */  \
+    X(others)  /* matmul.c */  \
+    X(reorder) /* reorder.c */ \
+    X(rnn)     /* rnn.c */
 
 #define DECLARE_GROUP(name) void bench_##name(void);
 EACH_GROUP(DECLARE_GROUP)

@@ -108,7 +108,8 @@ static bool parse(Descriptor *out, const char *tag, Error *error) {
         stride *= out->block_sizes[i];
     for (int i = out->rank - 1; i >= 0; i--) {
         int axis = axis_named(naming, lower(tag[i]));
-        if (is_capital(tag[i]) != has_blocks(out, axis))
+        // Some of oneDNN's names, such as OhwI24o, have a capital to spare.
+        if (is_capital(tag[i]) ? !out->block_count : has_blocks(out, axis))
             return fail(error, "%c must be a capital if it has blocks, and only then", lower(tag[i]));
         int64_t block = descriptor_block(out, axis), count = divide_up(out->padded[axis], block);
         out->padded[axis] = count * block;
@@ -116,7 +117,7 @@ static bool parse(Descriptor *out, const char *tag, Error *error) {
         if (!checked_multiply(stride, larger(count, 1), &stride) || stride > MAX_ELEMENTS)
             return fail(error, "the padded sizes overflow: a tensor has at most 2^46 elements");
     }
-    return (!*suffix) || descriptor_check(out, error);
+    return !*suffix || descriptor_check(out, error);
 }
 
 // Columns in blocks of 32 bytes, each holding all the rows, which are padded to 16.
