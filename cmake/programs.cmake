@@ -16,5 +16,6 @@ file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
-  target_link_libraries(example_${name} PRIVATE inlay_shared)
+  target_link_libraries(example_${name} PRIVATE inlay_shared m)
+  target_include_directories(example_${name} PRIVATE src) # For tensor.h.
 endforeach()

@@ -20,6 +20,7 @@ static const Kind kinds[] = {{"f32", INLAY_F32, INLAY_F32, INLAY_F32},
 typedef struct {
     const Kind *kind;
     Shape shape;
+    int64_t gap; // After each row of our a.
     char name[64];
     dnnl_memory_desc_t a, b, c;
 } Case;
@@ -43,7 +44,10 @@ static inlay_value operand(inlay_graph *graph, bool constant, inlay_type type, i
 static inlay_graph *our_graph(const Case *self, bool constants) {
     const Shape shape = self->shape;
     inlay_graph *graph = inlay_graph_open();
-    inlay_value a = operand(graph, false, self->kind->a, 2, (int64_t[]){shape.m, shape.k});
+    inlay_descriptor rows;
+    MUST(inlay_describe_strided(&rows, self->kind->a, 2, (int64_t[]){shape.m, shape.k},
+                                (int64_t[]){shape.k + self->gap, 1}));
+    inlay_value a = inlay_graph_input(graph, &rows);
     inlay_value b = operand(graph, constants, self->kind->b, 2, (int64_t[]){shape.k, shape.n});
     inlay_matmul_options options = {
         .scales = self->kind->b == INLAY_S8 ? operand(graph, constants, INLAY_F32, 1, &shape.n) : 0};
@@ -135,6 +139,11 @@ static void create_ours(void *state) {
     inlay_program_close(program);
 }
 
+static void create_ours_anew(void *state) {
+    ((Case *)state)->gap++;
+    create_ours(state);
+}
+
 static void create_theirs(void *state) {
     dnnl_primitive_desc_t description = their_description(state);
     dnnl_primitive_t primitive;
@@ -143,18 +152,28 @@ static void create_theirs(void *state) {
     dnnl_primitive_desc_destroy(description);
 }
 
-// An op that oneDNN has not seen before, so its cache is off. Neither side packs weights.
+static void race_creation(bool cached) {
+    static const Shape shapes[] = {{3, 768, 768}, {33, 33, 33}, {1024, 1024, 1024}};
+    for (const Kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        Case self;
+        for (size_t i = 0; kind->a != INLAY_BF16 && i < COUNT_OF(shapes); i++) {
+            if (!open_case(&self, kind, shapes[i]))
+                continue;
+            char name[96];
+            snprintf(name, sizeof name, "%s, %s", self.name, cached ? "cached" : "new");
+            race(name, (Runner){cached ? create_ours : create_ours_anew, .state = &self},
+                 (Runner){create_theirs, .state = &self}, 0);
+        }
+    }
+}
+
+// Neither side packs weights. The floor is for an op that is in neither cache: oneDNN's is off, and our strides change.
 void bench_create(void) {
-    static const Shape shapes[] = {{1, 768, 768}, {33, 33, 33}, {1024, 1024, 1024}};
     int capacity;
     MUST(dnnl_get_primitive_cache_capacity(&capacity));
     MUST(dnnl_set_primitive_cache_capacity(0));
-    for (const Kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
-        Case self;
-        for (size_t i = 0; kind->a != INLAY_BF16 && i < COUNT_OF(shapes); i++)
-            if (open_case(&self, kind, shapes[i]))
-                race(self.name, (Runner){create_ours, .state = &self}, (Runner){create_theirs, .state = &self}, 0);
-    }
-    MUST(dnnl_set_primitive_cache_capacity(capacity));
+    race_creation(false);
     floor_of_mean(10);
+    MUST(dnnl_set_primitive_cache_capacity(capacity));
+    race_creation(true);
 }

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "backend/reference/tensors.h"
 #include "graph/scalar.h"
 
@@ -38,7 +36,8 @@ static double finish(const Operands *operands, double sum, int64_t column, int64
     if (!bias && !scales && !token_scales && !activation && operands->node->tensor.type == INLAY_S32)
         return sum;
     float value = (float)sum * (scales ? (float)scales[column] : 1) * (token_scales ? (float)token_scales[token] : 1);
-    return (float)scalar_activate(activation, bias ? value + (float)bias[column] : value);
+    value = scalar_activate(activation, bias ? value + (float)bias[column] : value);
+    return operands->node->tensor.type == INLAY_S32 && value >= 0x1p31f ? 0x1.fffffep30f : value;
 }
 
 static Matrices plain_steps(const Descriptor *tensor, MatrixAxes axes) {

@@ -2,7 +2,7 @@
 #include "backend/cpu/kernels/float_tile.h"
 
 // A block of weights stays in the second cache, and one tile's inputs in the first while all its bands pass.
-enum { BLOCK_ROWS = 192, STREAM_AHEAD = 4096, BLOCK_AHEAD = 1024 };
+enum { BLOCK_ROWS = 192, BLOCK_COLUMNS = 256, STREAM_AHEAD = 4096, BLOCK_AHEAD = 1024 };
 _Static_assert(sizeof(float) * BLOCK_ROWS * BLOCK_COLUMNS <= PRODUCT_SCRATCH_BYTES, "a block must fit in scratch");
 
 typedef struct {
@@ -72,28 +72,40 @@ static bool round_inputs(const Product *product, FloatTile *tile, const void **r
 
 #endif
 
-// Between tiles, it prefetches a share of the block at `upcoming`, if there is one.
+INLINE Results results_from(Results all, int token, int row) {
+    return (Results){all.values + token * all.token_step + row, all.token_step, all.channels + row / LANES,
+                     all.rows - row};
+}
+
+// The tiles of a band share out the fetching of the same band of the block at `upcoming`, if there is one.
 static void multiply_block(const Product *product, Block block, const uint8_t *upcoming) {
     const Packed *matrix = product->matrix;
-    const size_t band_bytes = (block.tile.end - block.tile.first) * column_bytes(matrix);
-    const size_t share = round_up((int64_t)band_bytes / divide_up(product->token_count, FLOAT_TOKENS), ALIGNMENT);
+    const int round_columns = ROUND_STEPS * (block.type == FORMAT_BF16 ? 2 : 1);
+    const int round_bytes = round_columns * (int)column_bytes(matrix);
+    const int tile_count = (product->token_count + FLOAT_TOKENS - 1) / FLOAT_TOKENS;
+    const int lines = product->cached ? 0 : (int)divide_up(round_bytes, (int64_t)ALIGNMENT * tile_count);
+    const int rounds = (block.tile.end - block.tile.first) / round_columns;
     const int rows_left = matrix->rows - product->first_row - block.row;
     FloatTile tile = block.tile;
     tile.column_step = FLOAT_STRIPS * strip_bytes(block.type);
-    for (int token = 0, count; token < product->token_count; token += count, tile.inputs += count) {
-        count = even_part(product->token_count - token, FLOAT_TOKENS, 1);
+    for (int token = 0, fetched = 0, count; token < product->token_count; token += count, tile.inputs += count) {
+        const int left = product->token_count - token;
+        count = left > 2 * FLOAT_TOKENS ? FLOAT_TOKENS : left > FLOAT_TOKENS ? (left + 1) / 2 : left;
         intptr_t next = (intptr_t)(token + count < product->token_count ? tile.inputs[count] : block.tile.inputs[0]);
+        tile.upcoming_lines = fetched < round_bytes ? lines : 0;
         tile.inputs_ahead = next - (intptr_t)tile.inputs[0];
         for (int row = 0; row < block.row_count && row < rows_left; row += FLOAT_ROWS, tile.inputs_ahead = 0) {
-            if (upcoming)
-                prefetch_bytes(beyond(upcoming, (intptr_t)(row * matrix->row_bytes)), share);
+            tile.upcoming =
+                upcoming ? beyond(upcoming, (intptr_t)(row * matrix->row_bytes) + (intptr_t)fetched * rounds) : NULL;
             tile.weights = block.weights + row / FLOAT_ROWS * block.band_step;
             tile.sums = product->sums + token * tile.token_step + block.row + row;
+            if (block.is_last && product->results.values)
+                tile.results = results_from(product->results, token, block.row + row);
             run_float_tile(block.type, tile_strips(block.type, rows_left - row), count, &tile);
         }
         if (block.is_last && product->finish)
             product->finish(product, (Region){token, count, block.row, block.row_count});
-        upcoming = upcoming ? beyond(upcoming, (intptr_t)share) : NULL;
+        fetched += lines * ALIGNMENT;
     }
 }
 
@@ -126,7 +138,7 @@ void ISA(multiply_floats)(const Product *product) {
                 widen_weights(product, &block);
             const uint8_t *upcoming =
                 end < matrix->columns ? weights_at(product, row, end) : weights_at(product, row + block.row_count, 0);
-            multiply_block(product, block, many ? upcoming : NULL);
+            multiply_block(product, block, streams && !product->cached ? NULL : upcoming);
         }
     }
 }

@@ -1,4 +1,5 @@
 #include "backend/cpu/kernels/float_tile.h"
+#include "backend/cpu/kernels/typed.h"
 
 typedef struct {
     FormatId type;
@@ -55,6 +56,45 @@ INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const f
 
 #endif
 
+INLINE void add_step(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column) {
+    if (shape.type == FORMAT_BF16)
+        add_pair(shape, sums, weights, inputs, column, true);
+    else if (shape.type == TILE_BYTES)
+        add_word(shape, sums, weights, inputs, column);
+    else
+        add_column(shape, sums, weights, inputs, column, false);
+}
+
+// Whether the weights are multiplied as they are stored.
+INLINE bool is_plain(TileShape shape) {
+    return shape.type == FORMAT_F32 || shape.type == TILE_BYTES;
+}
+
+INLINE void store_results(TileShape shape, Sums sums, Results results) {
+    each_strip (s) {
+        const Channels channels = results.channels[s];
+        each_token (t) {
+            if (shape.type == TILE_BYTES)
+                sums[s][t] =
+                    __builtin_convertvector((Ints)((Words)sums[s][t] + channels.offset), Floats) * channels.scale;
+            sums[s][t] += channels.bias;
+        }
+    }
+    const int last = shape.strips - 1, last_rows = results.rows - last * LANES;
+    each_token (t) {
+        float *out = results.values + t * results.token_step;
+        unrolled_for (int s = 0; s < last; s++)
+            store(out + s * LANES, sums[s][t]);
+        store_bytes(out + last * LANES, (Words)sums[last][t], last_rows * (int64_t)sizeof(float));
+    }
+}
+
+INLINE void prefetch_inputs(TileShape shape, const FloatTile *tile, const float *const *inputs, size_t column) {
+    if (is_plain(shape) && column % (ALIGNMENT / sizeof(float)) == 0)
+        each_token (t)
+            prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
+}
+
 INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     const size_t columns = shape.type == FORMAT_BF16 ? 2 : 1, end = tile->end;
     const float *inputs[MOST_TILE_TOKENS];
@@ -66,21 +106,29 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
             sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
     const uint8_t *weights = tile->weights;
     size_t column = tile->first;
+    if ((shape.strips == FLOAT_STRIPS || (is_plain(shape) && shape.tokens + 1 >= FLOAT_TOKENS)) && tile->upcoming) {
+        const uint8_t *upcoming = tile->upcoming;
+        const size_t step = FLOAT_STRIPS * strip_bytes(shape.type);
+        for (; column + ROUND_STEPS * columns <= end; column += ROUND_STEPS * columns, weights += ROUND_STEPS * step) {
+            for (int line = 0; line < tile->upcoming_lines; line++, upcoming = beyond(upcoming, ALIGNMENT))
+                prefetch(upcoming);
+            prefetch_inputs(shape, tile, inputs, column);
+            unrolled_for (size_t i = 0; i < ROUND_STEPS; i++)
+                add_step(shape, sums, weights + i * step, inputs, column + i * columns);
+        }
+    }
     for (; column + columns <= end; column += columns, weights += tile->column_step) {
         unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
             __builtin_prefetch(beyond(weights + line, tile->ahead));
-        if ((shape.type == FORMAT_F32 || shape.type == TILE_BYTES) && column % (ALIGNMENT / sizeof(float)) == 0)
-            each_token (t)
-                prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
-        if (shape.type == FORMAT_BF16)
-            add_pair(shape, sums, weights, inputs, column, true);
-        else if (shape.type == TILE_BYTES)
-            add_word(shape, sums, weights, inputs, column);
-        else
-            add_column(shape, sums, weights, inputs, column, false);
+        prefetch_inputs(shape, tile, inputs, column);
+        add_step(shape, sums, weights, inputs, column);
     }
     if (shape.type == FORMAT_BF16 && column < end)
         add_pair(shape, sums, weights, inputs, column, false);
+    if (is_plain(shape) && tile->results.values) {
+        store_results(shape, sums, tile->results);
+        return;
+    }
     each_token (t)
         each_strip (s)
             store(tile->sums + t * tile->token_step + s * LANES, sums[s][t]);

@@ -17,7 +17,14 @@ typedef struct {
     float *sums;
     size_t token_step;
     bool resumes; // Adds to what `sums` holds.
+    // If not NULL, the weights are in the second cache, where prefetching them only slows a tile. It then fetches
+    // this many lines from `upcoming` for each ROUND_STEPS columns or pairs.
+    const uint8_t *upcoming;
+    int upcoming_lines;
+    Results results;
 } FloatTile;
+
+enum { ROUND_STEPS = 4 };
 
 typedef void FloatTileFunction(const FloatTile *tile);
 
@@ -32,9 +39,6 @@ INLINE int tile_strips(FormatId type, int rows) {
     int strips = (rows + LANES - 1) / LANES;
     return strips >= FLOAT_STRIPS || type == FORMAT_BF16 || (type == FORMAT_F16 && strips == 3) ? FLOAT_STRIPS : strips;
 }
-
-// A product takes about this much of K at a time.
-enum { BLOCK_COLUMNS = 256 };
 
 // `strips` is as tile_strips gives them.
 INLINE void run_float_tile(FormatId type, int strips, int tokens, const FloatTile *tile) {

@@ -1,8 +1,8 @@
 // The tensor matmul. Reorders bring dense weights into the models' bands, so it only has to feed the models' products.
 #include "backend/cpu/kernels/gemm.h"
-#include "backend/cpu/kernels/float_tile.h"
 #include "backend/cpu/kernels/typed.h"
 #include "base/shares.h"
+#include "tensor/half.h"
 
 typedef struct {
     const Call *call;
@@ -152,11 +152,42 @@ static Destination destination_of(const Call *call, int batch, int token, int ro
                          call->node->inputs[GEMM_INTO] != NO_VALUE};
 }
 
-// Whether the tiles may write the result themselves: they store whole strips, and reload them for each block of K.
-static bool writes_result(const Plan *plan, const Product *product) {
-    const int rows = product->matrix->rows - product->first_row, last = rows % FLOAT_ROWS;
-    return plan->finished && (product->token_count <= FLOAT_TOKENS || product->matrix->columns <= BLOCK_COLUMNS) &&
-           (rows >= product->row_count || tile_strips(tile_type(product->matrix), last) * LANES == last);
+// `weights` are zero from `depth` to a whole vector. Two sums hide the addition's latency.
+INLINE float dot_as(Type type, const uint8_t *input, const float *weights, int depth) {
+    Floats sum = splat(0), other = splat(0);
+    for (int k = 0; k < depth; k += LANES) {
+        const Floats next = other;
+        other =
+            multiply_add(load_as_floats(type, input + (size_t)k * type_bytes(type), depth - k), load(weights + k), sum);
+        sum = next;
+    }
+    return sum_lanes(sum + other)[0];
+}
+
+static float band_weight(Type type, const void *band, size_t row, size_t column) {
+    if (type == INLAY_BF16)
+        return bf16_to_float(((const uint16_t *)band)[(column / 2 * FLOAT_ROWS + row) * 2 + column % 2]);
+    const size_t at = column * FLOAT_ROWS + row;
+    return type == INLAY_F16 ? f16_to_float(((const uint16_t *)band)[at]) : ((const float *)band)[at];
+}
+
+// A lane for each of so few rows would waste most of the vector, so the lanes take columns instead.
+static void multiply_thin(const Product *product) {
+    const Plan *plan = ((const Destination *)product->context)->plan;
+    const int depth = plan->depth;
+    float *weights = product->scratch;
+    store(weights + depth, splat(0));
+    for (int row = 0; row < product->matrix->rows; row++) {
+        for (int k = 0; k < depth; k++)
+            weights[k] = band_weight(plan->b_type, product->matrix->data, row, k);
+        for (int t = 0; t < product->token_count; t++) {
+            const void *input = product->inputs[t];
+            product->sums[t * product->row_count + row] =
+                plan->a_type == INLAY_F32    ? dot_as(INLAY_F32, input, weights, depth)
+                : plan->a_type == INLAY_BF16 ? dot_as(INLAY_BF16, input, weights, depth)
+                                             : dot_as(INLAY_F16, input, weights, depth);
+        }
+    }
 }
 
 static void multiply_piece(const Call *call, Product product, int batch, int token, uint8_t *scratch) {
@@ -173,21 +204,19 @@ static void multiply_piece(const Call *call, Product product, int batch, int tok
             call->inputs[GEMM_B].data + batch_offset(&plan->sizes, &plan->b, batch) * type_bytes(plan->b_type);
     }
     const Region all = {0, product.token_count, 0, product.row_count};
-    if (!plan->depth) {
-        memset(product.sums, 0, sizeof(float) * product.token_count * product.row_count);
-        ISA(finish_gemm)(&product, all);
-    } else if (format_is_quantised(matrix.format)) {
-        ISA(multiply_codes)(&product);
-        ISA(finish_gemm)(&product, all);
-    } else {
-        if (writes_result(plan, &product)) {
-            product.sums = (void *)to.result;
-            product.sums_step = plan->c.row;
-        } else {
+    if (plan->depth && !plan->thin && !format_is_quantised(matrix.format)) {
+        if (plan->tiles_finish)
+            product.results = ISA(gemm_results)(&product, (void *)(scratch + plan->channels_at));
+        else
             product.finish = ISA(finish_gemm);
-        }
         ISA(multiply_floats)(&product);
+        return;
     }
+    if (!plan->depth)
+        memset(product.sums, 0, sizeof(float) * product.token_count * product.row_count);
+    else
+        (plan->thin ? multiply_thin : ISA(multiply_codes))(&product);
+    ISA(finish_gemm)(&product, all);
 }
 
 static void compute(const void *argument, int first, int end, int worker) {
@@ -206,8 +235,9 @@ static void compute(const void *argument, int first, int end, int worker) {
             input_at(call, GEMM_A, (batch_offset(&plan->sizes, &plan->a, batch) + token * plan->a.row) * size);
         for (int t = 0; plan->depth && t < count; t++, a += plan->a.row * size) {
             uint8_t *staged = scratch + plan->staged_at + t * plan->staged_stride;
-            inputs[t] = plan->staged_stride ? staged : a;
-            if (plan->staged_stride && job->staged[worker] != block)
+            const bool in_place = a - call->inputs[GEMM_A].data < plan->in_place_end;
+            inputs[t] = in_place ? a : staged;
+            if (!in_place && job->staged[worker] != block)
                 stage_row(plan, a, staged, scratch);
         }
         if (plan->staged_stride)
@@ -217,7 +247,8 @@ static void compute(const void *argument, int first, int end, int worker) {
         const int rows = product_rows(&plan->matrix, plan->block_tokens, first_row, units);
         multiply_piece(call,
                        (Product){NULL, first_row, rows, inputs, count, (void *)(scratch + PRODUCT_SCRATCH_BYTES),
-                                 scratch, .first_block = call->node->gemm.shuffle_k ? worker : 0},
+                                 scratch, .first_block = call->node->gemm.shuffle_k ? worker : 0,
+                                 .cached = plan->cached},
                        batch, token, scratch);
         first += (int)divide_up(rows, plan->unit_rows);
     }

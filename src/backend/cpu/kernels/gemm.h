@@ -5,6 +5,9 @@
 #include "backend/cpu/kernels/ops.h"
 #include "backend/cpu/kernels/packed.h"
 
+// Weights of this size for each thread stay in the second cache from one run to the next.
+enum { CACHED_BYTES = 768 << 10 };
+
 // The descriptor of packed.h's bands. `order` is a tag's letters for the outer axes: n's is a capital, and k's is last.
 Descriptor ISA(band_layout)(const Descriptor *weights, const char *order, int n_axis);
 
@@ -20,9 +23,12 @@ typedef struct {
     // An item is a unit of rows for a block of tokens of one matrix.
     int block_tokens, block_count, unit_rows, unit_count, item_count;
     bool alone, in_shares; // How threads get their items.
-    bool finished;         // Whether the sums are the result as they are.
-    // Places in a worker's scratch. A token's staged input has `staged_stride` bytes; 0 if a is read in place.
-    size_t staged_stride, staged_at, floats_at, expanded_at, tile_at, band_at, scratch_bytes;
+    bool cached;           // As a Product's.
+    bool tiles_finish;     // Or else finish_gemm does.
+    bool thin;             // It has too few rows for the tiles.
+    int64_t in_place_end;  // A token that starts before this byte of a is read where it lies. The others are staged.
+    // Places in a worker's scratch. A token's staged input has `staged_stride` bytes.
+    size_t staged_stride, staged_at, channels_at, floats_at, expanded_at, tile_at, band_at, scratch_bytes;
 } Plan;
 
 void ISA(plan_gemm)(const Call *call, Plan *plan);
@@ -37,4 +43,6 @@ typedef struct {
     bool accumulates;
 } Destination;
 
-Finish ISA(finish_gemm); // Its context is a Destination.
+// The product's context is a Destination. `channels` has room for its strips.
+Finish ISA(finish_gemm);
+Results ISA(gemm_results)(const Product *product, Channels *channels);

@@ -5,7 +5,7 @@
 
 // In multiplies of a vector. Less than the first is quicker on one thread. Below the second, a job is so short that
 // finding its weights in cache matters more than balancing it.
-enum { SHARED_WORK = 12 << 10, BALANCED_WORK = 2 << 20, CACHED_BYTES = 4 << 20 };
+enum { SHARED_WORK = 12 << 10, BALANCED_WORK = 2 << 20, SHARES_BYTES = 4 << 20 };
 
 Descriptor ISA(band_layout)(const Descriptor *weights, const char *order, int n_axis) {
     const int last = weights->rank - 1;
@@ -71,7 +71,8 @@ static void share_out(Plan *plan, int threads) {
     const double work =
         (double)batches * tokens * (double)divide_up(plan->matrix.rows, LANES) * (plan->matrix.columns + 8);
     plan->alone = threads == 1 || work < SHARED_WORK;
-    plan->in_shares = work < (double)BALANCED_WORK * threads && weight_bytes < (double)CACHED_BYTES * threads;
+    plan->in_shares = work < (double)BALANCED_WORK * threads && weight_bytes < (double)SHARES_BYTES * threads;
+    plan->cached = weight_bytes <= (double)CACHED_BYTES * (plan->in_shares ? threads : 1);
     plan->block_tokens = even_part(tokens, MAX_PRODUCT_TOKENS, 1);
     plan->unit_rows = product_row_unit(&plan->matrix, plan->block_tokens);
     plan->unit_count = (int)divide_up(plan->matrix.rows, plan->unit_rows);
@@ -83,13 +84,19 @@ static void share_out(Plan *plan, int threads) {
     plan->item_count = batches * plan->block_count * plan->unit_count;
 }
 
-// Tiles read f32 and whole words of u8 in place. Inputs that are to be rounded to BF16 are read past their ends.
+// Tiles read f32 and u8 in place, the second in whole words, whose extra bytes meet the zeros that pad dense weights.
+// Inputs that are to be rounded to BF16 are read past their ends.
+static int64_t in_place_end(const Plan *plan, const Gemm *gemm, const Descriptor *a) {
+    if (plan->a_type == INLAY_U8 && plan->depth % 4 && !gemm->compressed.codec.expand)
+        return (int64_t)descriptor_bytes(a) - a->offset - round_up(plan->depth, 4) + 1;
+    const bool as_floats = plan->a_type == INLAY_F32 && plan->b_type != INLAY_BF16 && !gemm->format;
+    return as_floats || (plan->a_type == INLAY_U8 && plan->depth % 4 == 0) ? INT64_MAX : 0;
+}
+
 static size_t staged_bytes(const Plan *plan) {
     if (format_is_quantised(plan->matrix.format))
         return plan->depth / QUANTISED_GROUP * sizeof(Group);
-    if (plan->matrix.bytes)
-        return plan->a_type == INLAY_U8 && plan->depth % 4 == 0 ? 0 : plan->depth;
-    return plan->a_type == INLAY_F32 && plan->b_type != INLAY_BF16 ? 0 : plan->depth * sizeof(float);
+    return plan->in_place_end == INT64_MAX ? 0 : plan->depth * (plan->matrix.bytes ? 1 : sizeof(float));
 }
 
 static size_t reserve(Plan *plan, size_t bytes) {
@@ -103,6 +110,7 @@ static void lay_out_scratch(Plan *plan, const Gemm *gemm) {
     plan->staged_stride = staged ? round_up((int64_t)staged, ALIGNMENT) | ALIGNMENT : 0;
     reserve(plan, PRODUCT_SCRATCH_BYTES + MAX_PRODUCT_SUMS * sizeof(float));
     plan->staged_at = reserve(plan, plan->block_tokens * plan->staged_stride);
+    plan->channels_at = reserve(plan, divide_up(plan->matrix.rows, LANES) * sizeof(Channels));
     if (gemm->format)
         plan->floats_at = reserve(plan, plan->depth * sizeof(float));
     if (gemm->compressed.codec.expand) {
@@ -112,12 +120,11 @@ static void lay_out_scratch(Plan *plan, const Gemm *gemm) {
     }
 }
 
-static bool sums_are_result(const Node *node, const Plan *plan) {
-    for (int input = GEMM_BIAS; input <= GEMM_BLOCKS; input++)
-        if (node->inputs[input])
-            return false;
-    return !node->gemm.activation && plan->a_type != INLAY_S8 &&
-           node->tensor.type == (plan->matrix.bytes ? INLAY_S32 : INLAY_F32);
+static bool tiles_finish(const Node *node, const Plan *plan) {
+    if (node->gemm.activation || node->inputs[GEMM_TOKEN_SCALES] || node->inputs[GEMM_INTO])
+        return false;
+    return node->tensor.type == INLAY_F32 &&
+           (plan->b_type == INLAY_S8 || (plan->b_type == INLAY_F32 && !node->inputs[GEMM_SCALES]));
 }
 
 void ISA(plan_gemm)(const Call *call, Plan *plan) {
@@ -134,6 +141,9 @@ void ISA(plan_gemm)(const Call *call, Plan *plan) {
     find_weights(call, plan);
     fold_batches(plan);
     share_out(plan, pool_thread_count(call->pool));
+    plan->tiles_finish = tiles_finish(call->node, plan);
+    plan->thin = type_is_float(plan->b_type) && plan->matrix.rows <= LANES / 4 && plan->depth >= 4 * LANES &&
+                 plan->depth * sizeof(float) < PRODUCT_SCRATCH_BYTES / 2;
+    plan->in_place_end = plan->thin ? INT64_MAX : in_place_end(plan, gemm, a);
     lay_out_scratch(plan, gemm);
-    plan->finished = sums_are_result(call->node, plan);
 }

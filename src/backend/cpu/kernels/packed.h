@@ -111,6 +111,20 @@ typedef struct {
     int token, token_count, row, row_count;
 } Region;
 
+// For a strip of rows: result = float(sum + offset) × scale + bias. Float tiles apply only the bias.
+typedef struct {
+    Words offset;
+    Floats scale, bias;
+} Channels;
+
+// Where F32 and int8 tiles put whole sums as f32 results, straight from their registers.
+typedef struct {
+    float *values; // NULL for nowhere.
+    size_t token_step;
+    const Channels *channels;
+    int rows; // Those after them are not written.
+} Results;
+
 typedef struct Product Product;
 typedef void Finish(const Product *product, Region region);
 
@@ -125,6 +139,8 @@ struct Product {
     // The rest is optional, and for weights that are not in blocks.
     size_t sums_step; // From token to token, in place of `row_count`.
     int first_block;  // Of K. The sum starts there and wraps round, and so its bits differ.
+    bool cached;      // The weights are likely to be in the second cache already.
+    Results results;  // In place of `sums`, which then hold only unfinished ones.
     Finish *finish;   // Told of sums as soon as they are whole.
     const void *context;
 };

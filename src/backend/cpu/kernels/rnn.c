@@ -32,7 +32,9 @@ typedef struct {
     int token_count, block_tokens;
     int first_gate, gate_count;
     int64_t first_token; // Of the step, among all.
+    intptr_t next_step;  // In tokens.
     Inputs past;         // The last step's outputs, as floats.
+    bool cached;         // As a Product's.
     bool backwards;      // The last step's bands are still in cache, so every other step starts with them.
 } Job;
 
@@ -60,8 +62,12 @@ static Product product_of(const Job *job, const Packed *matrix, int token, const
     const int count = (int)smaller(job->block_tokens, job->token_count - token);
     for (int t = 0; t < count; t++)
         inputs[t] = job->inputs.data + (token + t) * job->inputs.stride;
-    return (Product){matrix, .inputs = inputs, .token_count = count, .sums = (void *)(scratch + PRODUCT_SCRATCH_BYTES),
-                     .scratch = scratch};
+    return (Product){matrix,
+                     .inputs = inputs,
+                     .token_count = count,
+                     .sums = (void *)(scratch + PRODUCT_SCRATCH_BYTES),
+                     .scratch = scratch,
+                     .cached = job->cached};
 }
 
 static void project_inputs(const void *argument, int first, int end, int worker) {
@@ -140,6 +146,7 @@ INLINE void apply_cell(inlay_cell cell, int gate_count, const Job *job, const Pr
                 gate_part(layer, of_input + (job->first_gate + g) * FLOAT_ROWS, parts[g].scale, parts[g].input_offset);
             from_state[g] = gate_part(layer, of_state + g * FLOAT_ROWS, parts[g].scale, parts[g].state_offset);
             gates[g] = from_input[g] + from_state[g];
+            prefetch(beyond(of_input + (job->first_gate + g) * FLOAT_ROWS, job->next_step * rnn->sums_stride * 4));
         }
         if (cell == INLAY_VANILLA_RNN) {
             h = activate(rnn->activation ? (Activation)rnn->activation : ACTIVATION_TANH, gates[0]);
@@ -159,7 +166,9 @@ INLINE void apply_cell(inlay_cell cell, int gate_count, const Job *job, const Pr
             h = hyperbolic_tangent(cell == INLAY_GRU ? from_input[2] + gated_by(from_state[2], gates[1]) : gates[0]);
             h += gated_by(past - h, cell == INLAY_GRU ? gates[0] : load(of_input));
         }
-        store_floats_as(INLAY_F32, layer->outputs + at * rnn->directions * rnn->size + unit, h, count);
+        float *out = layer->outputs + at * rnn->directions * rnn->size + unit;
+        prefetch(beyond(out, job->next_step * rnn->directions * rnn->size * 4));
+        store_floats_as(INLAY_F32, out, h, count);
         if (layer->weight_scales)
             store_codes(rnn, layer->codes + at * layer->padded + unit, h);
     }
@@ -209,6 +218,7 @@ static void run_gates(Pool *pool, Job *job, int first_gate, int gate_count) {
     const int items = cut(job, pool, job->layer->rnn->batch);
     job->first_gate = first_gate;
     job->gate_count = gate_count;
+    job->cached = matrix->rows * matrix->row_bytes <= (size_t)CACHED_BYTES * pool_thread_count(pool);
     if ((int64_t)job->token_count * matrix->columns * (matrix->rows / LANES) < SHARED_WORK)
         advance(job, 0, items, 0);
     else
@@ -237,7 +247,8 @@ static Inputs first_states(const Layer *layer) {
 
 static void run_layer(Pool *pool, const Layer *layer, Inputs inputs, bool reverse) {
     const Rnn *rnn = layer->rnn;
-    Job job = {layer, inputs, .past = {(uint8_t *)layer->states, rnn->size * sizeof(float)}};
+    Job job = {layer, inputs, .next_step = reverse ? -rnn->batch : rnn->batch,
+               .past = {(uint8_t *)layer->states, rnn->size * sizeof(float)}};
     pool_run(pool, project_inputs, &job, cut(&job, pool, rnn->steps * rnn->batch));
     job.inputs = first_states(layer);
     for (int step = 0; step < rnn->steps; step++) {

@@ -25,16 +25,15 @@ INLINE Floats load_as_floats(Type type, const void *address, int count) {
     return (Floats)(__builtin_convertvector(halves, Words) << 16);
 }
 
-// To nearest even. The result saturates, and a NaN gives the type's lowest.
+// To nearest even. The result saturates, for s32 at the last float below 2³¹, and a NaN gives the type's lowest.
 INLINE Ints round_to_integers(Type type, Floats x) {
-    const Ints too_large = x >= 0x1p31f;
     x = choose(x >= (float)type_lowest(type), x, splat((float)type_lowest(type)));
     x = at_most(x, splat(type == INLAY_S32 ? 0x1.fffffep30f : (float)type_highest(type)));
     if (type != INLAY_S32)
         return (Ints)(x + ROUNDER) - (Ints)splat(ROUNDER);
     const Floats rounder = (Floats)(((Words)x & 0x80000000) | (Words)splat(0x1p23f));
     x = choose((x < 0x1p23f) & (x > -0x1p23f), x + rounder - rounder, x);
-    return __builtin_convertvector(x, Ints) | (too_large & INT32_MAX);
+    return __builtin_convertvector(x, Ints);
 }
 
 INLINE HalfWords round_to_bfloats(Floats x) {
@@ -50,7 +49,7 @@ INLINE void store_bytes(void *address, Words words, int64_t bytes) {
         store_first(address, words, (int)bytes);
 }
 
-// Of any type but s16, as element_write would.
+// Of any type but s16.
 INLINE void store_floats_as(Type type, void *address, Floats x, int count) {
     if (type_bytes(type) == 4) {
         store_bytes(address, type == INLAY_F32 ? (Words)x : (Words)round_to_integers(type, x), 4 * (int64_t)count);
