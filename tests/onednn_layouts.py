@@ -1,17 +1,22 @@
-"""oneDNN's descriptors and reorders, through its C interface. `make onednn` installs it."""
+"""oneDNN's descriptors and reorders, through its C interface. `make onednn` installs it.
+
+It needs a newer libstdc++ than the one that NumPy loads, so it runs in a process of its own: this file, as a program.
+A layout is (type, sizes, a tag or strides), and for a view also (sizes, starts).
+"""
 
 import ctypes
 import functools
 import os
+import pickle
 import re
+import sys
 from ctypes import POINTER, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
-
-from tensors import guarded
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 FOLDER = Path(os.environ.get("ONEDNN", CACHE / "inlay" / "onednn"))
 TYPES = {"f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6}
+QUERIES = {"strides": 14, "padded_dims": 260, "inner_nblks_s32": 263, "inner_blks": 264, "inner_idxs": 265}
 SOURCE, DESTINATION, SCALES = 1, 17, 4096
 
 
@@ -21,12 +26,7 @@ class Argument(Structure):
 
 @functools.cache
 def library():
-    """In a namespace of its own, since it needs a newer libstdc++ than the one that NumPy has loaded."""
-    libc, path, new_namespace = ctypes.CDLL(None), FOLDER / "lib" / "libdnnl.so.3", ctypes.c_long(-1)
-    libc.dlmopen.restype = c_void_p
-    handle = libc.dlmopen(new_namespace, bytes(path), os.RTLD_NOW)
-    assert handle, f"cannot load {path}: run make onednn"
-    loaded = ctypes.CDLL(str(path), handle=handle)
+    loaded = ctypes.CDLL(str(FOLDER / "lib" / "libdnnl.so.3"))
     loaded.dnnl_fmt_tag2str.restype = c_char_p
     loaded.dnnl_memory_desc_get_size.restype = c_size_t
     loaded.omp_set_num_threads(1)
@@ -63,24 +63,18 @@ def tags():
     }
 
 
-def describe(type, sizes, tag=None, strides=None):
-    if tag:
-        return make("memory_desc_create_with_tag", len(sizes), numbers(sizes), TYPES[type], tags()[tag])
-    return make(
-        "memory_desc_create_with_strides", len(sizes), numbers(sizes), TYPES[type], strides and numbers(strides)
-    )
+def describe(type, sizes, layout=None, *view):
+    shape = len(sizes), numbers(sizes), TYPES[type]
+    if isinstance(layout, str):
+        whole = make("memory_desc_create_with_tag", *shape, tags()[layout])
+    else:
+        whole = make("memory_desc_create_with_strides", *shape, layout and numbers(layout))
+    return make("memory_desc_create_submemory", whole, *map(numbers, view)) if view else whole
 
 
-def view(whole, sizes, starts):
-    return make("memory_desc_create_submemory", whole, numbers(sizes), numbers(starts))
-
-
-def size(descriptor):
-    return library().dnnl_memory_desc_get_size(descriptor)
-
-
-def fields(descriptor, rank):
-    """Padded sizes, strides, block sizes and block axes."""
+def fields(layout):
+    """Bytes, padded sizes, strides, block sizes and block axes."""
+    descriptor, rank = describe(*layout), len(layout[1])
 
     def query(what, count):
         values = POINTER(c_int64)()
@@ -90,10 +84,8 @@ def fields(descriptor, rank):
     blocks = c_int()
     call("memory_desc_query", descriptor, QUERIES["inner_nblks_s32"], byref(blocks))
     counts = {"padded_dims": rank, "strides": rank, "inner_blks": blocks.value, "inner_idxs": blocks.value}
-    return [query(QUERIES[name], count) for name, count in counts.items()]
-
-
-QUERIES = {"strides": 14, "padded_dims": 260, "inner_nblks_s32": 263, "inner_blks": 264, "inner_idxs": 265}
+    size = library().dnnl_memory_desc_get_size(descriptor)
+    return [size] + [query(QUERIES[name], count) for name, count in counts.items()]
 
 
 @functools.cache
@@ -102,24 +94,34 @@ def engine_and_stream():
     return engine, make("stream_create", engine, 1)
 
 
-def reorder(source, buffer, destination, destination_size, scales=None):
-    """The destination's bytes. `scales` have the source's rank."""
-    engine, stream = engine_and_stream()
-    result = guarded(destination_size + 256, 0xA5)
-    attributes, operands = make("primitive_attr_create"), {SOURCE: (source, buffer), DESTINATION: (destination, result)}
-    if scales is not None:
-        axes = [axis for axis, count in enumerate(scales.shape) if count > 1]
-        mask = (2 << axes[-1]) - (1 << axes[0]) if axes else 0
+def reorder(source, data, destination, size, scales=b"", mask=0):
+    """The destination's first `size` bytes. The scales vary along the axes in the mask."""
+    (engine, stream), attributes = engine_and_stream(), make("primitive_attr_create")
+    operands = {SOURCE: (source, data), DESTINATION: (destination, b"\xa5" * size)}
+    if scales:
         call("primitive_attr_set_scales_mask", attributes, SOURCE, mask)
-        operands[SCALES | SOURCE] = (describe("f32", [scales.size]), scales)
-    primitive = make(
-        "primitive_create", make("reorder_primitive_desc_create", source, engine, destination, engine, attributes)
-    )
+        operands[SCALES | SOURCE] = (("f32", [len(scales) // 4]), scales)
+    buffers = {number: ctypes.create_string_buffer(raw, len(raw) + 256) for number, (_, raw) in operands.items()}
     arguments = [
-        Argument(number, make("memory_create", descriptor, engine, c_void_p(array.ctypes.data)))
-        for number, (descriptor, array) in operands.items()
+        Argument(number, make("memory_create", describe(*layout), engine, buffers[number]))
+        for number, (layout, _) in operands.items()
     ]
-    call("primitive_execute", primitive, stream, len(arguments), (Argument * len(arguments))(*arguments))
+    description = make(
+        "reorder_primitive_desc_create", describe(*source), engine, describe(*destination), engine, attributes
+    )
+    call(
+        "primitive_execute",
+        make("primitive_create", description),
+        stream,
+        len(arguments),
+        (Argument * len(arguments))(*arguments),
+    )
     call("stream_wait", stream)
-    call("primitive_destroy", primitive)
-    return result[:destination_size]
+    return buffers[DESTINATION].raw[:size]
+
+
+if __name__ == "__main__":
+    while sys.stdin.buffer.peek(1):
+        function, *given = pickle.load(sys.stdin.buffer)
+        pickle.dump({"tags": tags, "fields": fields, "reorder": reorder}[function](*given), sys.stdout.buffer)
+        sys.stdout.buffer.flush()

@@ -1,26 +1,39 @@
 """Descriptors and reorders, against oneDNN where it has them and against their formulas where it does not."""
 
 import itertools
+import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
-import onednn_layouts as onednn
+import onednn_layouts
 import pytest
 from tensors import STORED, TYPES, Descriptor, Graph, Refused, call, cpu_backends, describe, guarded, rounded
 
 ALL_TYPES = TYPES[1:]
 
 
+@pytest.fixture(scope="module")
+def onednn():
+    """onednn("name", ...) calls that function of onednn_layouts.py."""
+    command = [sys.executable, onednn_layouts.__file__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def ask(*request):
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+
+        yield ask
+
+
 def rank_of(tag):
     return len(re.match("[a-zA-Z]+", tag)[0])
 
 
-def known_tags():
-    return [tag for tag in onednn.tags() if rank_of(tag) <= 6]
-
-
-def blocks_of(tag):
-    return np.prod([int(size) for size in re.findall(r"\d+", tag)], dtype=int)
+def known_tags(onednn):
+    return [tag for tag in onednn("tags") if rank_of(tag) <= 6]
 
 
 def random_sizes(random, rank, most=6000):
@@ -49,64 +62,57 @@ def reorder(source, buffer, destination, scales=None, rounding=0, backend=None, 
     return result
 
 
-def random_scales(random, sizes):
-    """Along neighbouring axes, which is what oneDNN takes. Negative ones would make its padding -0."""
-    first, end = sorted(random.integers(0, len(sizes) + 1, 2))
-    return random.uniform(0.01, 2, [size if first <= axis < end else 1 for axis, size in enumerate(sizes)]).astype("f4")
-
-
-def test_every_tag_is_laid_out_as_onednn_does():
-    differing = set()
-    for tag in known_tags():
-        sizes = [67, 130, 5, 3, 2, 7][: rank_of(tag)]
-        theirs = onednn.describe("bf16", sizes, tag)
-        try:
-            ours = describe("bf16", sizes, tag)
-        except Refused:
-            differing.add(tag)
-            continue
-        fields = [ours.padded[: ours.rank], ours.strides[: ours.rank]]
+def test_every_tag_is_laid_out_as_onednn_does(onednn):
+    differing, tags = set(), known_tags(onednn)
+    for tag in tags:
+        layout = "bf16", [67, 130, 5, 3, 2, 7][: rank_of(tag)], tag
+        ours = describe(*layout)
+        fields = [ours.size, ours.padded[: ours.rank], ours.strides[: ours.rank]]
         fields += [ours.block_sizes[: ours.block_count], ours.block_axes[: ours.block_count]]
-        if fields != onednn.fields(theirs, ours.rank) or ours.size != onednn.size(theirs):
+        if fields != onednn("fields", layout):
             differing.add(tag)
-    assert len(known_tags()) > 1000
+    assert len(tags) > 1000
     assert differing == {"gIOhw2i8o16i2o", "gIOdhw2i8o16i2o"}  # oneDNN lays these out as gOI, against their names.
 
 
-def test_reorders_between_tags_equal_onednns_bytes():
-    random = np.random.default_rng(1)
-    tags = [tag for tag in known_tags() if set(re.sub(r"\d", "", tag).lower()) <= set("abcdef") and "a" in tag.lower()]
+def random_scales(random, sizes):
+    """Along neighbouring axes, which is what oneDNN takes, and their mask. Negative ones would make its padding -0."""
+    first, end = sorted(random.integers(0, len(sizes) + 1, 2).tolist())
+    shape = [size if first <= axis < end else 1 for axis, size in enumerate(sizes)]
+    return random.uniform(0.01, 2, shape).astype("f4"), (1 << end) - (1 << first)
+
+
+def test_reorders_between_tags_equal_onednns_bytes(onednn):
+    random, pick = np.random.default_rng(1), lambda choices: choices[random.integers(len(choices))]
+    tags = [tag for tag in known_tags(onednn) if "a" in tag.lower()]
     by_rank = {rank: [tag for tag in tags if rank_of(tag) == rank] for rank in range(1, 7)}
+    pairs = [(a, b) for a in onednn_layouts.TYPES for b in onednn_layouts.TYPES if "f32" in (a, b) or "f" not in a + b]
     for number, tag in enumerate(tags):
-        rank = rank_of(tag)
-        pair = [tag, "abcdef"[:rank] if number % 3 else random.choice(by_rank[rank])][:: random.choice([1, -1])]
-        types = random.choice(list(onednn.TYPES), 2) if number % 2 else [random.choice(list(onednn.TYPES))] * 2
-        types = [types[0], "f32"] if {"f16", "bf16"} & set(types) and len(set(types) - {"f32"}) > 1 else types
+        rank, types = rank_of(tag), pick(pairs) if number % 2 else [pick(list(onednn_layouts.TYPES))] * 2
+        both = [tag, "abcdef"[:rank] if number % 3 else pick(by_rank[rank])][:: pick([1, -1])]
         sizes = random_sizes(random, rank, 3000)
-        while max(describe("s8", sizes, each).size for each in pair) > 300_000:
+        while max(describe("s8", sizes, each).size for each in both) > 300_000:
             sizes = random_sizes(random, rank, 300)
-        source, destination = (describe(type, sizes, each) for type, each in zip(types, pair, strict=True))
-        theirs = [onednn.describe(type, sizes, each) for type, each in zip(types, pair, strict=True)]
-        scales = random_scales(random, sizes) if number % 5 == 0 else None
+        layouts = [(type, sizes, each) for type, each in zip(types, both, strict=True)]
+        source, destination = (describe(*layout) for layout in layouts)
+        scales, mask = random_scales(random, sizes) if number % 5 == 0 else (None, 0)
         # Some of oneDNN's copies of s32 pass through f32.
         buffer = source.pack(random_values(random, "s16" if set(types) == {"s32"} else types[0], sizes))
-        expected = onednn.reorder(
-            theirs[0], np.concatenate([buffer, guarded(256)]), theirs[1], destination.size, scales
-        )
-        found = reorder(source, buffer, destination, scales, backend=random.choice(cpu_backends()))
-        assert np.array_equal(found, expected), (pair, types, sizes)
+        scaling = [] if scales is None else [scales.tobytes(), mask]
+        expected = onednn("reorder", layouts[0], buffer.tobytes(), layouts[1], destination.size, *scaling)
+        same = reorder(source, buffer, destination, scales, backend=pick(cpu_backends())).tobytes() == expected
+        assert same, layouts
 
 
-def test_views_and_strides_equal_onednns():
-    random = np.random.default_rng(2)
-    whole, theirs = describe("f32", [3, 40, 5, 6], "nChw16c"), onednn.describe("f32", [3, 40, 5, 6], "nChw16c")
-    buffer, sizes, starts = whole.pack(random.normal(size=whole.shape)), [2, 16, 3, 4], [1, 16, 2, 1]
-    strided = describe("f32", sizes, strides=[1, 2, 200, 40])
-    expected = onednn.reorder(
-        onednn.view(theirs, sizes, starts), buffer, onednn.describe("f32", sizes, strides=[1, 2, 200, 40]), strided.size
+def test_views_and_strides_equal_onednns(onednn):
+    layout, sizes, starts, strides = ("f32", [3, 40, 5, 6], "nChw16c"), [2, 16, 3, 4], [1, 16, 2, 1], [1, 2, 200, 40]
+    whole, strided = describe(*layout), describe("f32", sizes, strides=strides)
+    buffer = whole.pack(np.random.default_rng(2).normal(size=whole.shape))
+    found = reorder(whole.view(sizes, starts), buffer, strided)
+    assert found.tobytes() == onednn(
+        "reorder", (*layout, sizes, starts), buffer.tobytes(), ("f32", sizes, strides), strided.size
     )
-    assert np.array_equal(reorder(whole.view(sizes, starts), buffer, strided), expected)
-    assert np.array_equal(strided.unpack(expected), whole.unpack(buffer)[1:, 16:32, 2:, 1:5])
+    assert np.array_equal(strided.unpack(found), whole.unpack(buffer)[1:, 16:32, 2:, 1:5])
 
 
 def random_layout(random, type, sizes):
@@ -139,6 +145,31 @@ def test_any_reorder_equals_the_reference_and_touches_nothing_else():
         destination.unpack(expected)
         for backend in cpu_backends():
             assert np.array_equal(reorder(*case, backend, 1 + number % 3), expected), (number, backend)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "source", "destination"),
+    [
+        ([70, 200], "s8 ab", "s8 BA16a64b4a"),
+        ([70, 200], "f32 ab", "s8 BA16a64b4a"),
+        ([37, 96], "f32 ab", "bf16 BA8a32b2a"),
+    ]
+    + [([600, 700], "f32 ab", "f32 ba"), ([600, 700], "f32 ab", "f16 ab"), ([3, 9000], "u8 ab", "f32 ab")]
+    + [
+        ([40, 33, 3, 3], "f32 oihw", "s8 OIhw4i16o4i"),
+        ([48, 9], "f32 ab", "f32 Ab16a"),
+        ([9, 999], "bf16 ab", "bf16 ba"),
+    ],
+)
+def test_each_way_of_moving_a_tile(sizes, source, destination):
+    random = np.random.default_rng(7)
+    source, destination = (describe(each.split()[0], sizes, each.split()[1]) for each in (source, destination))
+    buffer, rest = source.pack(random_values(random, source.type, sizes)), [1] * (len(sizes) - 2)
+    for shape in (None, [1, 1, *rest], [sizes[0], 1, *rest], [1, sizes[1], *rest]):
+        case = source, buffer, destination, shape and random.uniform(-2, 2, shape), 0
+        expected = reorder(*case, "reference")
+        for backend in cpu_backends():
+            assert np.array_equal(reorder(*case, backend), expected), (shape, backend)
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])

@@ -32,7 +32,6 @@ static const Case cases[] = {
     {{512, 1, 1, 3, 3}, INLAY_F32, dnnl_goihw, INLAY_F32, dnnl_Goihw16g, false},
     {{1024, 1024}, INLAY_F32, dnnl_ab, INLAY_F32, dnnl_ba, false},
     {{1024, 1024}, INLAY_F32, dnnl_ab, INLAY_BF16, dnnl_ab, false},
-    {{1024, 1024}, INLAY_F32, dnnl_ab, INLAY_F16, dnnl_ab, false},
     {{1024, 1024}, INLAY_S8, dnnl_ab, INLAY_S8, dnnl_BA16a64b4a, false},
     {{1000, 333}, INLAY_S8, dnnl_ab, INLAY_S8, dnnl_ba, false},
 };

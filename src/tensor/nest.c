@@ -81,6 +81,8 @@ static void merge_loops(Nest *nest) {
 // With a `padded_axis`, it covers the padding of that axis that no earlier axis's padding includes.
 static void walk_axis(const Walk *walk, Nest *nest, int axis, int padded_axis) {
     const Descriptor *to = walk->reordering->to;
+    while (axis < to->rank && to->padded[axis] == 1)
+        axis++;
     if (axis == to->rank) {
         merge_loops(nest);
         walk->visitor(nest, walk->context);

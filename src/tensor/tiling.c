@@ -4,8 +4,15 @@ static void begin_edge(Edge *edge) {
     edge->count = edge->last_count = 1;
     edge->loop = -1;
     edge->contiguous = true;
+    edge->varies = false;
     for (int side = 0; side < SIDE_COUNT; side++)
         edge->offsets[side][0] = 0;
+}
+
+static void extend_offsets(int64_t *offsets, int inside, int steps, int64_t stride) {
+    for (int i = 0; i < inside; i++)
+        for (int64_t step = 1, offset = offsets[i]; step < steps; step++)
+            offsets[step * inside + i] = offset += stride;
 }
 
 // Moves as much of a loop into the edge as `limit` allows. Returns whether the edge may take another.
@@ -15,14 +22,12 @@ static bool take(Edge *edge, Nest *outer, int index, int limit) {
     if (steps < 2)
         return false;
     edge->contiguous &= loop->strides[SIDE_TO] == inside;
+    edge->varies |= loop->strides[SIDE_SCALES] != 0;
     edge->count = inside * steps;
     edge->last_count = inside * (int)((loop->size - 1) % steps + 1);
     for (int side = 0; side < SIDE_COUNT; side++) {
-        int64_t *offsets = edge->offsets[side], stride = loop->strides[side];
-        for (int step = 1; inside == 1 && step < steps; step++)
-            offsets[step] = step * stride;
-        for (int i = inside; inside > 1 && i < inside * steps; i++)
-            offsets[i] = offsets[i - inside] + stride;
+        if (limit <= MAX_EDGE)
+            extend_offsets(edge->offsets[side], inside, steps, loop->strides[side]);
         loop->strides[side] *= steps;
     }
     loop->size = divide_up(loop->size, steps);
@@ -58,10 +63,21 @@ static bool plan_rows(const Nest *nest, int lanes, Tiling *tiling) {
         (!nest->is_padding && first->strides[SIDE_FROM] != 1))
         return false;
     begin(tiling, nest, MOVE_ROWS);
-    take(&tiling->across, &tiling->outer, 0, MAX_EDGE);
+    take(&tiling->across, &tiling->outer, 0, first->strides[SIDE_SCALES] ? MAX_EDGE : TILE_ELEMENTS);
     // A long row goes on down the tile, so that memory is read in order.
     if (tiling->across.loop < 0)
         take_any(tiling, &tiling->down, (int)smaller(64, TILE_ELEMENTS / round_up(tiling->across.count, lanes)));
+    return true;
+}
+
+static bool plan_zipped(const Nest *nest, int lanes, int element_bytes, Tiling *tiling) {
+    const Loop *zipped = nest->loops, *along = nest->loops + 1;
+    if (nest->count < 2 || zipped->strides[SIDE_TO] != 1 || zipped->size * element_bytes != sizeof(uint32_t) ||
+        along->strides[SIDE_TO] != zipped->size || along->strides[SIDE_FROM] != 1 || along->size % lanes)
+        return false;
+    begin(tiling, nest, MOVE_ZIPPED);
+    take(&tiling->across, &tiling->outer, 1, MAX_EDGE);
+    take_any(tiling, &tiling->down, (int)smaller(64, TILE_ELEMENTS / tiling->across.count));
     return true;
 }
 
@@ -78,6 +94,8 @@ static bool plan_transposed(const Nest *nest, int lanes, Tiling *tiling) {
 }
 
 static int64_t nearest_stride(const Loop *loop) {
+    if (loop->size == 1)
+        return INT64_MAX;
     return smaller(loop->strides[SIDE_TO], loop->strides[SIDE_FROM] ? loop->strides[SIDE_FROM] : INT64_MAX);
 }
 
@@ -98,8 +116,9 @@ static void order_outer_loops(Tiling *tiling) {
     }
 }
 
-void plan_tiles(const Nest *nest, int lanes, Tiling *tiling) {
-    if (!plan_rows(nest, lanes, tiling) && (nest->is_padding || !plan_transposed(nest, lanes, tiling))) {
+void plan_tiles(const Nest *nest, int lanes, int element_bytes, Tiling *tiling) {
+    if (!plan_rows(nest, lanes, tiling) && !plan_zipped(nest, lanes, element_bytes, tiling) &&
+        (nest->is_padding || !plan_transposed(nest, lanes, tiling))) {
         begin(tiling, nest, MOVE_ELEMENTS);
         take_any(tiling, &tiling->across, MAX_EDGE);
     }

@@ -8,15 +8,17 @@ enum { MAX_EDGE = 512, TILE_ELEMENTS = 4096, TRANSPOSED_EDGE = 64 };
 typedef enum {
     MOVE_ROWS,       // Each row of a tile is contiguous on both sides.
     MOVE_TRANSPOSED, // Its rows are contiguous in the destination, and its columns in the source.
+    MOVE_ZIPPED,     // Its rows are contiguous in the source, and each 2 or 4 of them share words in the destination.
     MOVE_ELEMENTS,
 } Movement;
 
 // The positions along one edge of a tile. They come from whole loops, and then from part of one more.
 typedef struct {
-    int count, last_count; // The tile at the end of that loop may have fewer.
-    int loop;              // Among the outer ones, what remains of it; or -1.
-    bool contiguous;       // In the destination.
-    int64_t offsets[SIDE_COUNT][MAX_EDGE];
+    int count, last_count;                 // The tile at the end of that loop may have fewer.
+    int loop;                              // Among the outer ones, what remains of it; or -1.
+    bool contiguous;                       // In the destination.
+    bool varies;                           // In its scales.
+    int64_t offsets[SIDE_COUNT][MAX_EDGE]; // Unset across rows that have one scale, which may be longer.
 } Edge;
 
 typedef struct {
@@ -26,4 +28,5 @@ typedef struct {
     int64_t tile_count;
 } Tiling;
 
-void plan_tiles(const Nest *nest, int lanes, Tiling *tiling);
+// `element_bytes` are the destination's.
+void plan_tiles(const Nest *nest, int lanes, int element_bytes, Tiling *tiling);

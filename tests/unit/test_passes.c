@@ -197,6 +197,20 @@ static int count_of(Op op, Rows rows) {
     return count;
 }
 
+TEST(tile_keeps_inner_rows_in_scratch_and_align_pads_them) {
+    Value x = random_input(&sketch, 9), inner = scale(x, 2), shared = add(inner, random_constant(&sketch, 9));
+    sketch_finish(&sketch,
+                  add(matmul(activate(shared, ACTIVATION_RELU), "a", FORMAT_F32), matmul(shared, "b", FORMAT_F32)));
+    apply(&pass_tile);
+    apply(&pass_align);
+    const Node *kept = graph_node(&sketch.graph, shared), *passing = graph_node(&sketch.graph, inner);
+    assert_true(passing->memory == MEMORY_SCRATCH && passing->joins_next && kept->memory == MEMORY_MAIN &&
+                kept->joins_next);
+    assert_int_equal(passing->width, 9);
+    assert_int_equal(passing->row_bytes, 64 + 32);
+    assert_int_equal(kept->row_bytes, 3 * 64);
+}
+
 TEST(a_layer_becomes_four_matmuls) {
     sketch_finish(&sketch, random_transformer(&sketch, FORMAT_Q4_0, 3, 10));
     for (const Pass *const *pass = all_passes; *pass; pass++)

@@ -12,6 +12,7 @@ typedef struct {
     uint8_t *data;
     const int64_t *offsets; // Of each row, in elements.
     int count, length;
+    intptr_t ahead; // In bytes, from each element to the one to prefetch.
 } ElementRows;
 
 // The floats' rows are `pitch` apart, and have room for whole vectors. Nothing from `limit` on is read.
@@ -19,6 +20,18 @@ void ISA(read_rows)(const ElementRows *rows, const uint8_t *limit, float *out, i
 
 // Rounds to nearest even. Integers saturate, and a NaN becomes their lowest.
 void ISA(write_rows)(const ElementRows *rows, const float *in, int pitch);
+
+// Both at once, times a factor, for rows of whole vectors where one of the types is f32 and the other is not.
+void ISA(convert_rows)(const ElementRows *from, const ElementRows *to, const float *factor);
+
+INLINE Words widen_16(const void *address) {
+    uint16_t halves[LANES];
+    memcpy(halves, address, sizeof halves);
+    Words words;
+    unrolled_for (int i = 0; i < LANES; i++)
+        words[i] = halves[i];
+    return words;
+}
 
 INLINE Floats nearest_whole(Floats x) {
     Floats size = (Floats)((Words)x & 0x7fffffff);

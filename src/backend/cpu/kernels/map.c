@@ -21,7 +21,7 @@ static bool is_direct(const Descriptor *tensor, int count) {
 
 static void read_range(const Descriptor *tensor, uint8_t *data, int64_t first, int count, float *out) {
     const uint8_t *limit = data + descriptor_count(tensor) * type_bytes(tensor->type);
-    ISA(read_rows)(&(ElementRows){tensor->type, data, &first, 1, count}, limit, out, 0);
+    ISA(read_rows)(&(ElementRows){tensor->type, data, &first, 1, count, 0}, limit, out, 0);
 }
 
 // The last axes either all repeat the operand or all follow it, and make a run.
@@ -96,7 +96,7 @@ static void map_row(const Call *call, int row, float *out) {
         ISA(apply_elementwise)(map->op, map->activation, map->factor, in[0], in[1], count, result);
     uint8_t *stored = (uint8_t *)out + first * type_bytes(node->tensor.type);
     if (result == staged)
-        ISA(write_rows)(&(ElementRows){node->tensor.type, stored, one_row, 1, count}, staged, 0);
+        ISA(write_rows)(&(ElementRows){node->tensor.type, stored, one_row, 1, count, 0}, staged, 0);
 }
 
 // Whether its elements fill the memory, so that an elementwise op need not know their order.

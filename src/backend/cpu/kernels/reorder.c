@@ -5,16 +5,27 @@
 
 // Less than this is not worth handing to another thread.
 enum { ELEMENTS_PER_ITEM = 16384 };
+enum { CACHED_BYTES = 1 << 20 };
+
+// The offsets of rows that lie in scratch, `pitch` apart. Most tiles want the same as the one before.
+typedef struct {
+    int count, pitch;
+    int64_t offsets[MAX_EDGE];
+} EvenRows;
 
 typedef struct {
     float read[TILE_ELEMENTS], turned[TILE_ELEMENTS], factors[MAX_EDGE];
     uint32_t gathered[MAX_EDGE + LANES];
+    EvenRows read_rows, turned_rows;
+    const float *factors_from; // The scales that `factors` were picked from.
+    int factor_count;
 } Scratch;
 
 typedef struct {
     const Call *call;
     Reordering reordering;
     bool copies; // The bits do not change.
+    bool prefetches;
     int from_type, to_type, from_width, to_width;
     const uint8_t *limit; // Of the source.
     const Tiling *tiling;
@@ -25,20 +36,27 @@ typedef struct {
     uint8_t *from, *to;
     const float *scales;
     int columns, rows;
+    intptr_t from_ahead, to_ahead; // In bytes, to the next tile; or 0 where all is likely to be in cache.
 } Tile;
 
 static const int64_t one_row[] = {0};
-static const uint32_t zeros[MAX_EDGE];
+static uint32_t zeros[TILE_ELEMENTS]; // Never written; as a constant it would take room in the file.
 
-static void scale_rows(const Job *job, Tile tile, float *values, int pitch, float *factors) {
+static void scale_rows(const Job *job, const Tile *tile, float *values, int pitch, Scratch *scratch) {
     const int64_t *across = job->tiling->across.offsets[SIDE_SCALES], *down = job->tiling->down.offsets[SIDE_SCALES];
-    bool uniform = across[tile.columns - 1] == 0;
-    for (int row = 0; row < tile.rows; row++, values += pitch) {
-        for (int i = 0; !uniform && (row == 0 || down[row] != down[row - 1]) && i < tile.columns; i++)
-            factors[i] = tile.scales[down[row] + across[i]];
-        Floats factor = splat(tile.scales[down[row]]);
-        for (int i = 0; i < tile.columns; i += LANES)
-            store(values + i, load(values + i) * (uniform ? factor : load(factors + i)));
+    const bool uniform = !job->tiling->across.varies;
+    const int columns = tile->columns;
+    for (int row = 0; row < tile->rows; row++, values += pitch) {
+        const float *scales = tile->scales + down[row];
+        if (!uniform && (scratch->factors_from != scales || scratch->factor_count < columns)) {
+            for (int i = 0; i < columns; i++)
+                scratch->factors[i] = scales[across[i]];
+            scratch->factors_from = scales;
+            scratch->factor_count = columns;
+        }
+        Floats factor = splat(*scales);
+        for (int i = 0; i < columns; i += LANES)
+            store(values + i, load(values + i) * (uniform ? factor : load(scratch->factors + i)));
     }
 }
 
@@ -49,66 +67,165 @@ static void round_rows(inlay_rounding rounding, float *values, int count) {
     }
 }
 
-static void finish(const Job *job, Tile tile, float *values, int pitch, Scratch *scratch) {
-    if (tile.scales)
-        scale_rows(job, tile, values, pitch, scratch->factors);
+INLINE ElementRows source_rows(const Job *job, const Tile *tile) {
+    return (ElementRows){job->from_type, tile->from,    job->tiling->down.offsets[SIDE_FROM],
+                         tile->rows,     tile->columns, tile->from_ahead};
+}
+
+INLINE ElementRows destination_rows(const Job *job, const Tile *tile) {
+    return (ElementRows){job->to_type, tile->to,      job->tiling->down.offsets[SIDE_TO],
+                         tile->rows,   tile->columns, tile->to_ahead};
+}
+
+INLINE const int64_t *even_offsets(EvenRows *rows, int count, int pitch) {
+    if (rows->count < count || rows->pitch != pitch) {
+        for (int i = 0; i < count; i++)
+            rows->offsets[i] = i * pitch;
+        rows->count = count;
+        rows->pitch = pitch;
+    }
+    return rows->offsets;
+}
+
+static void finish(const Job *job, const Tile *tile, float *values, const ElementRows *to, Scratch *scratch) {
+    const int pitch = (int)round_up(tile->columns, LANES);
+    if (tile->scales)
+        scale_rows(job, tile, values, pitch, scratch);
     if (job->reordering.rounding != INLAY_ROUND_NEAREST_EVEN && !type_is_float(job->reordering.to->type))
-        round_rows(job->reordering.rounding, values, tile.rows * pitch);
-    ISA(write_rows)
-    (&(ElementRows){job->to_type, tile.to, job->tiling->down.offsets[SIDE_TO], tile.rows, tile.columns}, values, pitch);
+        round_rows(job->reordering.rounding, values, tile->rows * pitch);
+    ISA(write_rows)(to, values, pitch);
 }
 
-static void move_rows(const Job *job, Tile tile, Scratch *scratch) {
-    const int64_t *from = job->tiling->down.offsets[SIDE_FROM], *to = job->tiling->down.offsets[SIDE_TO];
-    const size_t width = job->to_width;
-    if (job->copies || !tile.from) {
-        for (int row = 0; row < tile.rows; row++)
-            copy_bytes(tile.to + to[row] * width, tile.from ? tile.from + from[row] * width : (const uint8_t *)zeros,
-                       tile.columns * width);
+INLINE void convert(const Job *job, const Tile *tile, ElementRows from, const uint8_t *limit, ElementRows to,
+                    Scratch *scratch) {
+    bool one_factor = !job->tiling->across.varies && !job->tiling->down.varies;
+    if ((from.type == INLAY_F32) != (to.type == INLAY_F32) && tile->columns % LANES == 0 && one_factor &&
+        job->reordering.rounding == INLAY_ROUND_NEAREST_EVEN) {
+        ISA(convert_rows)(&from, &to, tile->scales);
         return;
     }
-    int pitch = (int)round_up(tile.columns, LANES);
-    ISA(read_rows)
-    (&(ElementRows){job->from_type, tile.from, from, tile.rows, tile.columns}, job->limit, scratch->read, pitch);
-    finish(job, tile, scratch->read, pitch, scratch);
+    ISA(read_rows)(&from, limit, scratch->read, (int)round_up(tile->columns, LANES));
+    finish(job, tile, scratch->read, &to, scratch);
 }
 
-// Where an edge is not whole vectors, its last vector overlaps the one before.
-static void transpose_words(const Job *job, Tile tile) {
-    const int64_t *from = job->tiling->across.offsets[SIDE_FROM], *to = job->tiling->down.offsets[SIDE_TO];
-    for (int next_row = 0; next_row < tile.rows; next_row += LANES) {
-        for (int next_column = 0; next_column < tile.columns; next_column += LANES) {
-            int64_t row = smaller(next_row, tile.rows - LANES), column = smaller(next_column, tile.columns - LANES);
-            Words square[LANES];
-            unrolled_for (int i = 0; i < LANES; i++)
-                square[i] = load_words((const float *)tile.from + row + from[column + i]);
-            transpose(square);
-            unrolled_for (int i = 0; i < LANES; i++)
-                store_words((float *)tile.to + column + to[row + i], square[i]);
+INLINE void copy_rows(ElementRows from, ElementRows to, size_t width, size_t bytes) {
+    for (int row = 0; row < to.count; row++) {
+        const uint8_t *in = from.data ? from.data + from.offsets[row] * width : (const uint8_t *)zeros;
+        uint8_t *out = to.data + to.offsets[row] * width;
+        if (to.ahead && bytes <= 2 * (size_t)ALIGNMENT) {
+            prefetch(beyond(in, from.ahead));
+            prefetch(beyond(out, to.ahead));
+        }
+        copy_bytes(out, in, bytes);
+    }
+}
+
+static void move_rows(const Job *job, const Tile *tile, Scratch *scratch) {
+    const ElementRows from = source_rows(job, tile), to = destination_rows(job, tile);
+    const size_t width = job->to_width, bytes = tile->columns * width;
+    if (from.data && !job->copies)
+        convert(job, tile, from, job->limit, to, scratch);
+    else if (bytes == 32)
+        copy_rows(from, to, width, 32);
+    else if (bytes == 64)
+        copy_rows(from, to, width, 64);
+    else
+        copy_rows(from, to, width, bytes);
+}
+
+INLINE void zip_rows(ElementRows from, ElementRows to, int width) {
+    const int count = (int)sizeof(uint32_t) / width;
+    for (int row = 0; row < from.count; row += count) {
+        uint8_t *out = to.data + to.offsets[row] * width;
+        for (int i = 0; i < from.length; i += LANES, out += sizeof(Words)) {
+            Words words = {0};
+            unrolled_for (int part = 0; part < count; part++) {
+                const uint8_t *in = from.data + (from.offsets[row + part] + i) * width;
+                if (i % (ALIGNMENT / width) == 0)
+                    prefetch(beyond(in, from.ahead));
+                words |= (width == 2 ? widen_16(in) : (Words)widen_bytes(in) & 0xff) << 8 * width * part;
+            }
+            prefetch(beyond(out, to.ahead));
+            store_words(out, words);
         }
     }
 }
 
-static void move_transposed(const Job *job, Tile tile, Scratch *scratch) {
-    if (job->copies && job->to_width == sizeof(float) && tile.rows >= LANES && tile.columns >= LANES) {
-        transpose_words(job, tile);
-        return;
+static void move_zipped(const Job *job, const Tile *tile, Scratch *scratch) {
+    ElementRows from = source_rows(job, tile);
+    if (!job->copies) {
+        ElementRows converted = {job->to_type,
+                                 (uint8_t *)scratch->turned,
+                                 even_offsets(&scratch->turned_rows, tile->rows, tile->columns),
+                                 tile->rows,
+                                 tile->columns,
+                                 0};
+        convert(job, tile, from, job->limit, converted, scratch);
+        from = converted;
     }
-    const int height = (int)round_up(tile.rows, LANES), pitch = (int)round_up(tile.columns, LANES);
-    const int64_t *from = job->tiling->across.offsets[SIDE_FROM];
-    ISA(read_rows)
-    (&(ElementRows){job->from_type, tile.from, from, tile.columns, tile.rows}, job->limit, scratch->read, height);
-    for (int row = 0; row < height; row += LANES) {
-        for (int column = 0; column < pitch; column += LANES) {
+    if (job->to_width == 2)
+        zip_rows(from, destination_rows(job, tile), 2);
+    else
+        zip_rows(from, destination_rows(job, tile), 1);
+}
+
+// Both sides hold words, and `from` has at least a vector of rows. It reads whole vectors of them. Where an edge is not
+// whole vectors, its last vector overlaps the one before.
+INLINE void transpose_as(ElementRows from, ElementRows to, bool prefetches) {
+    for (int next_row = 0; next_row < to.count; next_row += LANES) {
+        for (int next_column = 0; next_column < from.count; next_column += LANES) {
+            const int64_t row = larger(0, smaller(next_row, to.count - LANES));
+            const int64_t column = smaller(next_column, from.count - LANES);
             Words square[LANES];
-            unrolled_for (int i = 0; i < LANES; i++)
-                square[i] = load_words(scratch->read + (column + i) * height + row);
+            unrolled_for (int i = 0; i < LANES; i++) {
+                const float *in = (const float *)from.data + row + from.offsets[column + i];
+                if (prefetches)
+                    prefetch(beyond(in, from.ahead));
+                square[i] = load_words(in);
+            }
             transpose(square);
-            unrolled_for (int i = 0; i < LANES; i++)
-                store_words(scratch->turned + (row + i) * pitch + column, square[i]);
+            unrolled_for (int i = 0; i < LANES; i++) {
+                if (i >= to.count)
+                    break;
+                float *out = (float *)to.data + column + to.offsets[row + i];
+                if (prefetches)
+                    prefetch(beyond(out, to.ahead));
+                store_words(out, square[i]);
+            }
         }
     }
-    finish(job, tile, scratch->turned, pitch, scratch);
+}
+
+static void transpose_rows(const ElementRows *from, const ElementRows *to) {
+    if (from->ahead || to->ahead)
+        transpose_as(*from, *to, true);
+    else
+        transpose_as(*from, *to, false);
+}
+
+static void move_transposed(const Job *job, const Tile *tile, Scratch *scratch) {
+    const int height = (int)round_up(tile->rows, LANES), pitch = (int)round_up(tile->columns, LANES);
+    ElementRows from = {job->from_type, tile->from, job->tiling->across.offsets[SIDE_FROM],
+                        tile->columns,  tile->rows, tile->from_ahead};
+    // The last column is at the end of every loop, so its offset is the largest.
+    const int64_t reach = from.offsets[from.count - 1] + larger(from.length, LANES);
+    if (from.type != INLAY_F32 || from.count < LANES || job->limit - from.data < reach * (int64_t)sizeof(float)) {
+        ISA(read_rows)(&from, job->limit, scratch->read, height);
+        from = (ElementRows){INLAY_F32,
+                             (uint8_t *)scratch->read,
+                             even_offsets(&scratch->read_rows, pitch, height),
+                             (int)larger(from.count, LANES),
+                             height,
+                             0};
+    }
+    const ElementRows to = destination_rows(job, tile);
+    if (to.type == INLAY_F32 && !tile->scales && tile->columns >= LANES) {
+        transpose_rows(&from, &to);
+        return;
+    }
+    transpose_rows(&from, &(ElementRows){INLAY_F32, (uint8_t *)scratch->turned,
+                                         even_offsets(&scratch->turned_rows, tile->rows, pitch), tile->rows, pitch, 0});
+    finish(job, tile, scratch->turned, &to, scratch);
 }
 
 // Either list of offsets may be NULL, for consecutive elements.
@@ -128,22 +245,20 @@ INLINE void pick_elements(int width, void *to, const int64_t *to_offsets, const 
         pick_as(1, to, to_offsets, from, from_offsets, count);
 }
 
-static void move_elements(const Job *job, Tile tile, Scratch *scratch) {
+static void move_elements(const Job *job, const Tile *tile, Scratch *scratch) {
     const Edge *across = &job->tiling->across;
-    uint8_t *gathered = (uint8_t *)scratch->gathered, *to = tile.to;
-    tile.to = across->contiguous && tile.from ? to : gathered;
-    if (tile.from)
-        pick_elements(job->from_width, job->copies ? tile.to : gathered, NULL, tile.from, across->offsets[SIDE_FROM],
-                      tile.columns);
-    if (tile.from && !job->copies) {
-        ISA(read_rows)
-        (&(ElementRows){job->from_type, gathered, one_row, 1, tile.columns}, gathered + sizeof scratch->gathered,
-         scratch->read, 0);
-        finish(job, tile, scratch->read, (int)round_up(tile.columns, LANES), scratch);
-    }
-    if (tile.to != to)
-        pick_elements(job->to_width, to, across->offsets[SIDE_TO], tile.from ? gathered : (const void *)zeros, NULL,
-                      tile.columns);
+    uint8_t *gathered = (uint8_t *)scratch->gathered,
+            *made = across->contiguous ? tile->to : (uint8_t *)scratch->turned;
+    if (tile->from)
+        pick_elements(job->from_width, job->copies ? made : gathered, NULL, tile->from, across->offsets[SIDE_FROM],
+                      tile->columns);
+    if (tile->from && !job->copies)
+        convert(job, tile, (ElementRows){job->from_type, gathered, one_row, 1, tile->columns, 0},
+                gathered + sizeof scratch->gathered, (ElementRows){job->to_type, made, one_row, 1, tile->columns, 0},
+                scratch);
+    if (!tile->from || made != tile->to)
+        pick_elements(job->to_width, tile->to, across->offsets[SIDE_TO], tile->from ? made : (const void *)zeros, NULL,
+                      tile->columns);
 }
 
 static int edge_count(const Tiling *tiling, const Edge *edge, const int64_t *index) {
@@ -151,32 +266,53 @@ static int edge_count(const Tiling *tiling, const Edge *edge, const int64_t *ind
     return is_last ? edge->last_count : edge->count;
 }
 
-static Tile tile_at(const Job *job, const int64_t *index) {
+// A place among the outer loops.
+typedef struct {
+    int64_t index[MAX_LOOPS], at[SIDE_COUNT];
+} Cursor;
+
+static void step(Cursor *cursor, const Nest *outer, int loop, int64_t count) {
+    cursor->index[loop] += count;
+    for (int side = 0; side < SIDE_COUNT; side++)
+        cursor->at[side] += count * outer->loops[loop].strides[side];
+}
+
+// The tile at the cursor, which moves on.
+static Tile next_tile(const Job *job, Cursor *cursor) {
     const Tiling *tiling = job->tiling;
     const Reordering *reordering = &job->reordering;
-    int64_t at[SIDE_COUNT];
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        at[side] = tiling->outer.starts[side];
-        for (int i = 0; i < tiling->outer.count; i++)
-            at[side] += index[i] * tiling->outer.loops[i].strides[side];
+    const int64_t from = cursor->at[SIDE_FROM], to = cursor->at[SIDE_TO];
+    Tile tile = {tiling->outer.is_padding ? NULL : (uint8_t *)reordering->source + from * job->from_width,
+                 (uint8_t *)reordering->destination + to * job->to_width,
+                 reordering->scales ? reordering->scales + cursor->at[SIDE_SCALES] : NULL,
+                 .columns = edge_count(tiling, &tiling->across, cursor->index),
+                 .rows = edge_count(tiling, &tiling->down, cursor->index)};
+    for (int i = 0; i < tiling->outer.count; i++) {
+        bool wraps = cursor->index[i] + 1 == tiling->outer.loops[i].size;
+        step(cursor, &tiling->outer, i, wraps ? -cursor->index[i] : 1);
+        if (!wraps)
+            break;
     }
-    return (Tile){tiling->outer.is_padding ? NULL : (uint8_t *)reordering->source + at[SIDE_FROM] * job->from_width,
-                  (uint8_t *)reordering->destination + at[SIDE_TO] * job->to_width,
-                  reordering->scales ? reordering->scales + at[SIDE_SCALES] : NULL,
-                  edge_count(tiling, &tiling->across, index), edge_count(tiling, &tiling->down, index)};
+    tile.from_ahead = job->prefetches ? (cursor->at[SIDE_FROM] - from) * job->from_width : 0;
+    tile.to_ahead = job->prefetches ? (cursor->at[SIDE_TO] - to) * job->to_width : 0;
+    return tile;
 }
 
 static void move_tiles(const void *argument, int first, int end, int worker) {
-    static void (*const movers[])(const Job *, Tile, Scratch *) = {move_rows, move_transposed, move_elements};
+    static void (*const movers[])(const Job *, const Tile *, Scratch *) = {move_rows, move_transposed, move_zipped,
+                                                                           move_elements};
     const Job *job = argument;
     const Nest *outer = &job->tiling->outer;
-    int64_t index[MAX_LOOPS] = {0}, rest = first * job->per_item;
-    for (int i = 0; rest; rest /= outer->loops[i++].size)
-        index[i] = rest % outer->loops[i].size;
+    Scratch *scratch = view_row(job->call->scratch, worker);
+    scratch->factors_from = NULL;
+    scratch->read_rows.count = scratch->turned_rows.count = 0;
+    Cursor cursor = {0};
+    memcpy(cursor.at, outer->starts, sizeof cursor.at);
+    for (int64_t i = 0, rest = first * job->per_item; rest; rest /= outer->loops[i++].size)
+        step(&cursor, outer, (int)i, rest % outer->loops[i].size);
     for (int64_t left = smaller(end * job->per_item, job->tiling->tile_count) - first * job->per_item; left--;) {
-        movers[job->tiling->movement](job, tile_at(job, index), view_row(job->call->scratch, worker));
-        for (int i = 0; i < outer->count && ++index[i] == outer->loops[i].size; i++)
-            index[i] = 0;
+        Tile tile = next_tile(job, &cursor);
+        movers[job->tiling->movement](job, &tile, scratch);
     }
 }
 
@@ -188,7 +324,7 @@ static void share_out(Job job, Task *task, int64_t count, int64_t elements_each)
 static void move_nest(const Nest *nest, const void *context) {
     Job job = *(const Job *)context;
     Tiling tiling;
-    plan_tiles(nest, LANES, &tiling);
+    plan_tiles(nest, LANES, job.to_width, &tiling);
     job.tiling = &tiling;
     share_out(job, move_tiles, tiling.tile_count, tiling.across.count * tiling.down.count);
 }
@@ -220,6 +356,7 @@ static void run(const Call *call) {
                                   scaling ? (const float *)call->inputs[1].data - scaling->offset : NULL,
                                   job.copies ? INLAY_ROUND_NEAREST_EVEN : call->node->rounding};
     job.limit = source + descriptor_bytes(from);
+    job.prefetches = descriptor_bytes(from) + descriptor_bytes(to) > CACHED_BYTES;
     int bits = job.to_width == 4 ? INLAY_F32 : job.to_width == 2 ? BITS_16 : BITS_8;
     job.from_type = job.copies ? bits : (int)from->type;
     job.to_type = job.copies ? bits : (int)to->type;
