@@ -121,57 +121,88 @@ INLINE Floats gate_part(const Layer *layer, const float *sums, Floats scale, Flo
                         scale, offset);
 }
 
-INLINE Floats lstm_cell(const Floats gates[MOST_GATES], float *state, int count) {
-    Floats cell =
-        gated_by(load_as_floats(INLAY_F32, state, count), gates[1]) + gated_by(hyperbolic_tangent(gates[2]), gates[0]);
-    store_floats_as(INLAY_F32, state, cell, count);
-    return gated_by(hyperbolic_tangent(cell), gates[3]);
+// A token's sums of its input, for a vector of units' first gate.
+INLINE float *input_sums(const Layer *layer, int64_t token, int unit) {
+    return layer->sums + token * layer->rnn->sums_stride + (unit - unit % FLOAT_ROWS) * layer->rnn->gates +
+           unit % FLOAT_ROWS;
 }
 
+INLINE Floats past_of(const Job *job, int64_t t, int unit) {
+    return load_as_floats(INLAY_F32, job->past.data + t * job->past.stride + unit * sizeof(float),
+                          job->layer->rnn->size - unit);
+}
+
+INLINE void store_resets(const Layer *layer, int64_t at, Floats values) {
+    if (layer->weight_scales)
+        store_codes(layer->rnn, (uint8_t *)layer->resets + at, values);
+    else
+        store(layer->resets + at, values);
+}
+
+// What is left of a cell when only its last activation and one gate remain.
+typedef struct {
+    Floats argument, gate;
+} Opened;
+
 // For a vector of units. `gate_count` tells apart the two halves of a GRU that resets first.
-INLINE void apply_cell(inlay_cell cell, int gate_count, const Job *job, const Product *product, int token, int unit) {
+INLINE void open_cells(inlay_cell cell, int gate_count, const Job *job, const Product *product, int token, int unit,
+                       Opened *opened) {
     const Layer *layer = job->layer;
     const Rnn *rnn = layer->rnn;
-    const int count = rnn->size - unit, in_band = unit % FLOAT_ROWS;
     Gate parts[MOST_GATES];
     unrolled_for (int g = 0; g < gate_count; g++)
         parts[g] = load_gate(layer, job->first_gate + g, unit);
-    for (int64_t t = token; t < token + product->token_count; t++) {
-        const int64_t at = job->first_token + t;
-        float *of_input = layer->sums + at * rnn->sums_stride + (unit - in_band) * rnn->gates + in_band;
-        const float *of_state = product->sums + (t - token) * product->row_count + in_band;
-        Floats from_input[MOST_GATES], from_state[MOST_GATES], gates[MOST_GATES], h;
+    for (int64_t t = token; t < token + product->token_count; t++, opened++) {
+        float *of_input = input_sums(layer, job->first_token + t, unit);
+        const float *of_state = product->sums + (t - token) * product->row_count + unit % FLOAT_ROWS;
+        Floats from_input[MOST_GATES], from_state[MOST_GATES], gates[MOST_GATES];
         unrolled_for (int g = 0; g < gate_count; g++) {
-            from_input[g] =
-                gate_part(layer, of_input + (job->first_gate + g) * FLOAT_ROWS, parts[g].scale, parts[g].input_offset);
+            const float *sums = of_input + (job->first_gate + g) * FLOAT_ROWS;
+            prefetch(beyond(sums, job->next_step * rnn->sums_stride * 4));
+            from_input[g] = gate_part(layer, sums, parts[g].scale, parts[g].input_offset);
             from_state[g] = gate_part(layer, of_state + g * FLOAT_ROWS, parts[g].scale, parts[g].state_offset);
             gates[g] = from_input[g] + from_state[g];
-            prefetch(beyond(of_input + (job->first_gate + g) * FLOAT_ROWS, job->next_step * rnn->sums_stride * 4));
         }
-        if (cell == INLAY_VANILLA_RNN) {
-            h = activate(rnn->activation ? (Activation)rnn->activation : ACTIVATION_TANH, gates[0]);
-        } else if (cell == INLAY_LSTM) {
-            h = lstm_cell(gates, layer->states + (rnn->batch + t) * rnn->size + unit, count);
+        if (cell == INLAY_LSTM) {
+            float *state = layer->states + (rnn->batch + t) * rnn->size + unit;
+            const Floats kept = sigmoid(gates[1]) * load_as_floats(INLAY_F32, state, rnn->size - unit);
+            *opened = (Opened){multiply_add(sigmoid(gates[0]), hyperbolic_tangent(gates[2]), kept), gates[3]};
+            store_floats_as(INLAY_F32, state, opened->argument, rnn->size - unit);
+        } else if (cell == INLAY_GRU) {
+            *opened = (Opened){from_input[2] + gated_by(from_state[2], gates[1]), gates[0]};
+        } else if (gate_count == 2) {
+            store(of_input, gates[0]);
+            store_resets(layer, t * layer->padded + unit, gated_by(past_of(job, t, unit), gates[1]));
         } else {
-            Floats past =
-                load_as_floats(INLAY_F32, job->past.data + t * job->past.stride + unit * sizeof(float), count);
-            if (gate_count == 2) {
-                store(of_input, gates[0]);
-                if (layer->weight_scales)
-                    store_codes(rnn, (uint8_t *)layer->resets + t * layer->padded + unit, gated_by(past, gates[1]));
-                else
-                    store(layer->resets + t * layer->padded + unit, gated_by(past, gates[1]));
-                continue;
-            }
-            h = hyperbolic_tangent(cell == INLAY_GRU ? from_input[2] + gated_by(from_state[2], gates[1]) : gates[0]);
-            h += gated_by(past - h, cell == INLAY_GRU ? gates[0] : load(of_input));
+            *opened = (Opened){gates[0], load(of_input)};
         }
-        float *out = layer->outputs + at * rnn->directions * rnn->size + unit;
-        prefetch(beyond(out, job->next_step * rnn->directions * rnn->size * 4));
-        store_floats_as(INLAY_F32, out, h, count);
-        if (layer->weight_scales)
-            store_codes(rnn, layer->codes + at * layer->padded + unit, h);
     }
+}
+
+INLINE void close_cells(inlay_cell cell, const Job *job, int token, int count, int unit, const Opened *opened) {
+    const Layer layer = *job->layer;
+    const Rnn rnn = *layer.rnn;
+    const Activation activation =
+        cell == INLAY_VANILLA_RNN && rnn.activation ? (Activation)rnn.activation : ACTIVATION_TANH;
+    const int64_t width = (int64_t)rnn.directions * rnn.size;
+    for (int64_t t = token, at = job->first_token + t; t < token + count; t++, at++, opened++) {
+        Floats h = activate(activation, opened->argument);
+        if (cell == INLAY_LSTM)
+            h *= sigmoid(opened->gate);
+        else if (cell != INLAY_VANILLA_RNN)
+            h = multiply_add(past_of(job, t, unit) - h, sigmoid(opened->gate), h);
+        prefetch(beyond(layer.outputs + at * width + unit, job->next_step * width * 4));
+        store_floats_as(INLAY_F32, layer.outputs + at * width + unit, h, rnn.size - unit);
+        if (layer.weight_scales)
+            store_codes(&rnn, layer.codes + at * layer.padded + unit, h);
+    }
+}
+
+// A whole cell is too long a chain for the processor to overlap with the next, so it is done in two passes.
+INLINE void apply_cell(inlay_cell cell, int gate_count, const Job *job, const Product *product, int token, int unit) {
+    open_cells(cell, gate_count, job, product, token, unit, product->scratch);
+    if (gate_count != 2)
+        close_cells(cell, job, token, product->token_count, unit, product->scratch);
 }
 
 static void apply_cells(const Job *job, const Product *product, int token, int band) {
