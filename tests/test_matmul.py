@@ -8,7 +8,7 @@ from ctypes import Structure, c_char_p, c_int32, c_uint64, c_void_p
 
 import gguf
 import numpy as np
-import onednn_layouts as onednn
+import onednn_products as onednn
 import pytest
 import torch
 from tensors import ACTIVATIONS, TYPES, Graph, Refused, call, cpu_backends, describe, library, rounded, to_stored
@@ -174,41 +174,18 @@ def test_dequantisation(type):
         np.testing.assert_array_equal(found, rounded(type, expected))
 
 
-def onednn_matmul(a_type, a, b, type, scales):
-    weights, result = 33, to_stored(type, np.zeros((len(a), b.shape[1])))
-    operands = {
-        onednn.SOURCE: (a_type, to_stored(a_type, a)),
-        weights: ("s8", to_stored("s8", b)),
-        onednn.DESTINATION: (type, result),
-    }
-    (engine, stream), attributes = onednn.engine_and_stream(), onednn.make("primitive_attr_create")
-    if scales is not None:
-        operands[onednn.SCALES | weights] = ("f32", scales)
-        onednn.call("primitive_attr_set_scales_mask", attributes, weights, 2)
-    layouts = [onednn.describe(kind, array.shape) for kind, array in operands.values()]
-    description = onednn.make("matmul_primitive_desc_create", engine, *layouts[:2], None, layouts[2], attributes)
-    arguments = [
-        onednn.Argument(number, onednn.make("memory_create", layout, engine, c_void_p(array.ctypes.data)))
-        for layout, (number, (_, array)) in zip(layouts, operands.items(), strict=True)
-    ]
-    primitive = onednn.make("primitive_create", description)
-    onednn.call("primitive_execute", primitive, stream, len(arguments), (onednn.Argument * len(arguments))(*arguments))
-    onednn.call("stream_wait", stream)
-    return result
-
-
 @pytest.mark.parametrize("a_type", ["s8", "u8"])
-@pytest.mark.parametrize(
-    ("type", "scale"), [("s32", None), ("s32", 0.5), ("s32", 1e5), ("f32", 0.1), ("s8", 0.004), ("u8", 0.004)]
-)
-def test_integers_equal_onednn(a_type, type, scale):
+def test_integers_equal_onednn(a_type):
     # Without VNNI, oneDNN itself saturates on larger weights.
-    a, b = integers(a_type, 19, 131), integers("s8", 131, 77, limit=64)
-    scales = scale and np.float32(scale) * np.sign(floats("f32", 77))
-    options = {"scales": ("f32", scales)} if scale else {}
-    expected = onednn_matmul(a_type, a, b, type, scales)
-    for backend in backends():
-        np.testing.assert_array_equal(matmul(a_type, a, "s8", b, backend, type=type, **options), expected)
+    a, b, signs = integers(a_type, 19, 131), integers("s8", 131, 77, limit=64), np.sign(floats("f32", 77))
+    kinds = [("s32", None), ("s32", 0.5), ("s32", 1e5), ("f32", 0.1), ("s8", 0.004), ("u8", 0.004)]
+    kinds = [(type, scale and np.float32(scale) * signs) for type, scale in kinds]
+    operands = (a_type, to_stored(a_type, a)), ("s8", to_stored("s8", b))
+    requests = [(*operands, (type, to_stored(type, np.zeros((19, 77)))), scales) for type, scales in kinds]
+    for (type, scales), expected in zip(kinds, onednn.ask(onednn.matmul, requests), strict=True):
+        options = {} if scales is None else {"scales": ("f32", scales)}
+        for backend in backends():
+            np.testing.assert_array_equal(matmul(a_type, a, "s8", b, backend, type=type, **options), expected)
 
 
 @pytest.mark.parametrize("name", ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "MXFP4"])

@@ -4,6 +4,7 @@ import itertools
 from ctypes import Structure, c_float, c_int32
 
 import numpy as np
+import onednn_products as onednn
 import pytest
 import torch
 from tensors import ACTIVATIONS, Graph, Refused, cpu_backends, describe
@@ -131,25 +132,51 @@ def test_no_steps_keep_the_states():
     np.testing.assert_array_equal(states, tensors["states"])
 
 
-@pytest.mark.parametrize("cell", CELLS)
-@pytest.mark.parametrize("sizes", SIZES[:3])
-def test_int8(cell, sizes):
-    def code(values):
-        return (values * SCALE + SHIFT).round().clip(0, 255)
+def code(values):
+    return (values * SCALE + SHIFT).round().clip(0, 255)
 
-    tensors = network(cell, *sizes)
-    scales = np.random.default_rng(0).uniform(100, 200, (GATES[cell], sizes[3])).astype("f4")
+
+def quantised(tensors):
+    """The int8 operands. `tensors` become the values that they stand for."""
+    scales = np.random.default_rng(0).uniform(100, 200, tensors["state_weights"].shape[3:]).astype("f4")
     coded = tensors | {"x": code(tensors["x"]).astype("u1"), "weight_scales": scales}
     tensors["x"] = (coded["x"].astype("f8") - SHIFT) / SCALE
     for name in ("input_weights", "state_weights"):
         coded[name] = (tensors[name] * scales).round().astype("i1")
         tensors[name] = coded[name] / scales.astype("f8")
+    return coded
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("sizes", SIZES[:3])
+def test_int8(cell, sizes):
+    tensors = network(cell, *sizes)
+    coded = quantised(tensors)
     wanted = expected(cell, tensors, lambda h: (code(h) - SHIFT) / SCALE)
     for backend in ["reference", *cpu_backends()]:
         for ours, theirs in zip(run(cell, coded, backend, data_scale=SCALE, data_shift=SHIFT), wanted, strict=True):
             # A state at a tie may round to the next code, which moves the rest of its sequence by less than a code.
             assert abs(ours - theirs).max() < 1 / SCALE
             assert np.quantile(abs(ours - theirs), 0.8) < 2e-6
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru_reset_first"])
+def test_stacks_gates_and_codes_mean_what_onednns_do(cell):
+    tensors = network(cell, *SIZES[1])
+    del tensors["states"]
+    coded = quantised(tensors)
+    plain = {name: ("f32", array.astype("f4")) for name, array in tensors.items()}
+    y, codes = run(cell, tensors)[0], code(run(cell, coded, data_scale=SCALE, data_shift=SHIFT)[0])
+    name, shared = cell.split("_")[0], ([plain["input_weights"], plain["state_weights"]], plain["bias"])
+    requests = [
+        (name, plain["x"], *shared, ("f32", np.zeros(y.shape, "f4")), None),
+        (name, ("u8", coded["x"]), *shared, ("u8", np.zeros(y.shape, "u1")), (SCALE, SHIFT, coded["weight_scales"])),
+    ]
+    their_y, their_codes = onednn.ask(onednn.rnn, requests)
+    assert_close([y], [their_y], SIZES[1])
+    # An LSTM's codes differ only at a tie. oneDNN's GRU also blends in the rounded state, where ours keeps the float.
+    assert abs(codes - their_codes).max() <= 1
+    assert cell != "lstm" or (codes != their_codes).mean() < 0.01
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 // Matmuls with constant weights. Their int8 kind is u8 × s8, scaled for each channel to f32.
+#include <math.h>
 #include <stdio.h>
 
 #include "backend/cpu/kernels.h"
@@ -89,14 +90,24 @@ static void race_shapes(const Shape *shapes, size_t count) {
             race_shape(kind, shapes[i]);
 }
 
+// Anything else that runs lowers a measured limit, so the best of a few counts.
+static void measure_peaks(double peaks[COUNT_OF(kinds)]) {
+    Error error = {0};
+    Pool *pool = pool_open(compile_options.threads, &error);
+    for (int turn = 0; turn < 3; turn++) {
+        MachineLimits limits = {0};
+        must(pool && instruction_set_find(NULL, &error)->measure(pool, &limits, &error), error.message);
+        peaks[0] = fmax(peaks[0], limits.float_operations);
+        peaks[1] = fmax(peaks[1], limits.bf16_operations);
+        peaks[2] = fmax(peaks[2], limits.int8_operations);
+    }
+    pool_close(pool);
+}
+
 void bench_large(void) {
     static const Shape shapes[] = {{1024, 1024, 1024}, {4096, 4096, 4096}, {512, 2048, 8192}};
-    Error error = {0};
-    MachineLimits limits = {0};
-    Pool *pool = pool_open(compile_options.threads, &error);
-    must(pool && instruction_set_find(NULL, &error)->measure(pool, &limits, &error), error.message);
-    pool_close(pool);
-    const double peaks[] = {limits.float_operations, limits.bf16_operations, limits.int8_operations};
+    double peaks[COUNT_OF(kinds)] = {0};
+    measure_peaks(peaks);
     for (size_t k = 0; k < COUNT_OF(kinds); k++) {
         for (const Shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
             char what[96];

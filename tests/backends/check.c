@@ -40,6 +40,11 @@ Sketch *begin(const char *format, ...) {
     return &sketch;
 }
 
+void report_failure(const char *backend, const char *message) {
+    printf("FAILED %s, %s, on %s: %s\n", group->name, case_name, backend, message);
+    failure_count++;
+}
+
 typedef struct {
     Sketch *sketch;
     Trial trial;

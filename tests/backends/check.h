@@ -41,4 +41,7 @@ typedef struct {
 // A narrow result of whole groups is then checked again as the int8 input of a matmul.
 void check(Sketch *sketch, Value result, Trial trial);
 
+// For a case that makes its own comparison.
+void report_failure(const char *backend, const char *message);
+
 extern const FormatId all_formats[12];

@@ -90,7 +90,7 @@ INLINE void store_results(TileShape shape, Sums sums, Results results) {
 }
 
 INLINE void prefetch_inputs(TileShape shape, const FloatTile *tile, const float *const *inputs, size_t column) {
-    if (is_plain(shape) && column % (ALIGNMENT / sizeof(float)) == 0)
+    if (is_plain(shape) && column % (ALIGNMENT / sizeof(float)) == 0 && tile->inputs_ahead)
         each_token (t)
             prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
 }
