@@ -11,6 +11,7 @@ Every buffer ends at a page that cannot be touched, so a kernel that reads or wr
 import ctypes
 import functools
 import mmap
+import weakref
 from ctypes import POINTER, Structure, byref, c_char_p, c_float, c_int32, c_int64, c_uint8, c_uint64, c_void_p
 
 import numpy as np
@@ -170,10 +171,7 @@ class Buffer(Structure):
 class Graph:
     def __init__(self):
         self.handle, self.constants, self.is_output = c_void_p(call("graph_open")), [], []
-        self.close = library().inlay_graph_close
-
-    def __del__(self):
-        self.close(self.handle)
+        weakref.finalize(self, library().inlay_graph_close, self.handle)
 
     def op(self, name, *arguments):
         """inlay_NAME(graph, ...), for a function that gives a value."""
@@ -212,12 +210,10 @@ class Graph:
 
 class Program:
     def __init__(self, handle, is_output):
-        self.handle, self.is_output, self.close = c_void_p(handle), is_output, library().inlay_program_close
+        self.handle, self.is_output = c_void_p(handle), is_output
+        weakref.finalize(self, library().inlay_program_close, self.handle)
         addresses = [call("program_argument", self.handle, index) for index in range(len(is_output))]
         self.arguments = [Descriptor.from_buffer_copy(ctypes.cast(a, POINTER(Descriptor)).contents) for a in addresses]
-
-    def __del__(self):
-        self.close(self.handle)
 
     def run(self, *buffers):
         """Takes an array of raw bytes for each argument."""

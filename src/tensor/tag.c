@@ -32,7 +32,7 @@ static bool is_digit(char letter) {
 static unsigned letter_set(const char *letters, int count) {
     unsigned set = 0;
     for (int i = 0; i < count; i++)
-        set |= 1u << (lower(letters[i]) - 'a');
+        set |= 1u << (letters[i] & 0x1f); // The same for both cases.
     return set;
 }
 
@@ -82,7 +82,7 @@ static bool parse_suffix(Descriptor *out, const char *suffix, const char *naming
         if (!strchr(naming, 'o') || !strchr(naming, 'i'))
             return fail(error, "_s8s8 needs the axes o and i");
         for (int axis = 0; axis < out->rank; axis++)
-            out->compensated_axes |= (strchr(naming[0] == 'l' ? "ldgo" : "go", naming[axis]) != NULL) << axis;
+            out->compensated_axes |= (unsigned)(strchr(naming[0] == 'l' ? "ldgo" : "go", naming[axis]) != NULL) << axis;
     } else if (strcmp(suffix, "_wino2") == 0 || strcmp(suffix, "_wino4") == 0) {
         out->layout = INLAY_WINOGRAD;
         for (int axis = (int)larger(out->rank - 2, 0); axis < out->rank; axis++)
@@ -161,13 +161,14 @@ PRINTF_LIKE(2) static void append(DescriptorText *out, const char *format, ...) 
 }
 
 static void append_tag(DescriptorText *out, const Descriptor *descriptor) {
-    for (unsigned left = (1u << descriptor->rank) - 1; left;) {
-        int outermost = __builtin_ctz(left);
-        for (int axis = outermost; axis < descriptor->rank; axis++)
-            if (left >> axis & 1 && descriptor->strides[axis] > descriptor->strides[outermost])
+    bool listed[MAX_RANK] = {0};
+    for (int place = 0; place < descriptor->rank; place++) {
+        int outermost = 0;
+        for (int axis = 1; axis < descriptor->rank; axis++)
+            if (!listed[axis] && (listed[outermost] || descriptor->strides[axis] > descriptor->strides[outermost]))
                 outermost = axis;
         append(out, "%c", (has_blocks(descriptor, outermost) ? 'A' : 'a') + outermost);
-        left &= ~(1u << outermost);
+        listed[outermost] = true;
     }
     for (int i = 0; i < descriptor->block_count; i++)
         append(out, "%d%c", descriptor->block_sizes[i], 'a' + descriptor->block_axes[i]);

@@ -38,7 +38,8 @@ SharedPool *shared_pool(int threads, Error *error) {
     pthread_mutex_lock(&lock);
     if (!pools[count])
         pools[count] = open_shared(count, error);
-    SharedPool *shared = pools[threads] = pools[count];
+    SharedPool *shared = pools[count];
+    pools[threads] = shared;
     pthread_mutex_unlock(&lock);
     return shared;
 }

@@ -48,7 +48,7 @@ static void pad_rows(const void *argument, int first, int end, int worker) {
     (void)worker;
     const Job *job = argument;
     const Descriptor *result = &job->call->node->tensor;
-    int64_t index[MAX_RANK], length = result->sizes[result->rank - 1] * type_bytes(result->type);
+    int64_t index[MAX_RANK] = {0}, length = result->sizes[result->rank - 1] * type_bytes(result->type);
     index_of(first * job->per_item, result->sizes, result->rank - 1, index);
     for (int64_t row = first * job->per_item; row < smaller(end * job->per_item, job->row_count); row++) {
         pad_row(job, index, job->call->output.data + row * length);
