@@ -199,8 +199,8 @@ static int count_of(Op op, Rows rows) {
 
 TEST(tile_keeps_inner_rows_in_scratch_and_align_pads_them) {
     Value x = random_input(&sketch, 9), inner = scale(x, 2), shared = add(inner, random_constant(&sketch, 9));
-    sketch_finish(&sketch,
-                  add(matmul(activate(shared, ACTIVATION_RELU), "a", FORMAT_F32), matmul(shared, "b", FORMAT_F32)));
+    Value last = activate(shared, ACTIVATION_RELU);
+    sketch_finish(&sketch, add(matmul(last, "a", FORMAT_F32), matmul(shared, "b", FORMAT_F32)));
     apply(&pass_tile);
     apply(&pass_align);
     const Node *kept = graph_node(&sketch.graph, shared), *passing = graph_node(&sketch.graph, inner);
@@ -273,6 +273,7 @@ int main(void) {
         cmocka_unit_test_teardown(merge_joins_matmuls_of_one_kind, clear),
         cmocka_unit_test_teardown(lower_adds_int8_inputs_and_angles, clear),
         cmocka_unit_test_teardown(narrow_keeps_floats_that_are_needed, clear),
+        cmocka_unit_test_teardown(tile_keeps_inner_rows_in_scratch_and_align_pads_them, clear),
         cmocka_unit_test_teardown(a_layer_becomes_four_matmuls, clear),
         cmocka_unit_test_teardown(random_graphs_keep_their_bytes, clear),
     };
