@@ -125,11 +125,12 @@ def test_reverse_and_defaults():
         assert_close(run("lstm", given, backend, reverse=1), expected("lstm", tensors, reverse=True), SIZES[0])
 
 
-def test_no_steps_keep_the_states():
+def test_empty_axes():
     tensors = network("gru", 0, 2, 3, 4, 1, 1)
     y, states = run("gru", tensors)
     assert y.shape == (0, 2, 4)
     np.testing.assert_array_equal(states, tensors["states"])
+    assert run("lstm", network("lstm", 2, 0, 3, 4, 1, 1))[0].shape == (2, 0, 4)
 
 
 def code(values):

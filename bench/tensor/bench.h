@@ -28,7 +28,12 @@ extern dnnl_engine_t engine;
 extern inlay_compile_options compile_options;
 
 #define MUST(call) must((call) == 0, #call)
-void must(bool succeeded, const char *what);
+_Noreturn void give_up(const char *what);
+
+static inline void must(bool succeeded, const char *what) {
+    if (!succeeded)
+        give_up(what);
+}
 
 // Whether the command line asks for the case.
 bool wanted(const char *name);

@@ -24,9 +24,7 @@ static struct {
     double log_sum, worst;
 } group;
 
-void must(bool succeeded, const char *what) {
-    if (succeeded)
-        return;
+void give_up(const char *what) {
     fprintf(stderr, "%s failed. %s\n", what, inlay_last_error());
     exit(2);
 }

@@ -41,7 +41,7 @@ static bool check_header(const CompressedHeader *header, Error *error) {
         return fail(error, "the weights' sizes are outside 1 to %d", MAX_SIZE);
     return (header->tile_rows >= ROW_STEP && header->tile_rows <= ROW_STEP * MAX_TILING &&
             header->tile_columns >= COLUMN_STEP && header->tile_columns <= COLUMN_STEP * MAX_TILING) ||
-           fail(error, "the tiling is outside 1 to %d", MAX_TILING);
+           fail(error, "its tiles' sizes are damaged");
 }
 
 static void gather_tile(const Descriptor *weights, const uint8_t *data, Tile tile, uint8_t *out) {
@@ -56,12 +56,14 @@ bool compressed_write(const Descriptor *weights, const void *data, const inlay_c
                       Buffer *out, Error *error) {
     if (weights->rank != 2 || !descriptor_is_strided(weights))
         return fail(error, "the weights are %s, expected a strided matrix", descriptor_text(weights).text);
+    if (tiling_n < 1 || tiling_n > MAX_TILING || tiling_k < 1 || tiling_k > MAX_TILING)
+        return fail(error, "the tiling is outside 1 to %d", MAX_TILING);
     const CompressedHeader header = {MAGIC,
                                      weights->type,
                                      (int)smaller(weights->sizes[1], INT32_MAX),
                                      (int)smaller(weights->sizes[0], INT32_MAX),
-                                     ROW_STEP * (int)larger(0, smaller(tiling_n, MAX_TILING + 1)),
-                                     COLUMN_STEP * (int)larger(0, smaller(tiling_k, MAX_TILING + 1))};
+                                     ROW_STEP * tiling_n,
+                                     COLUMN_STEP * tiling_k};
     if (!check_header(&header, error))
         return false;
     uint8_t *plain = malloc(2 * compressed_tile_bytes(&header));

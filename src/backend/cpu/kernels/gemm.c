@@ -231,14 +231,13 @@ static void compute(const void *argument, int first, int end, int worker) {
         const int batch = block / plan->block_count, part = block % plan->block_count;
         const int token = (int)(plan->sizes.row * part / plan->block_count);
         const int count = (int)(plan->sizes.row * (part + 1) / plan->block_count) - token;
-        const uint8_t *a =
-            input_at(call, GEMM_A, (batch_offset(&plan->sizes, &plan->a, batch) + token * plan->a.row) * size);
-        for (int t = 0; plan->depth && t < count; t++, a += plan->a.row * size) {
+        int64_t at = (batch_offset(&plan->sizes, &plan->a, batch) + token * plan->a.row) * size;
+        for (int t = 0; t < count; t++, at += plan->a.row * size) {
             uint8_t *staged = scratch + plan->staged_at + t * plan->staged_stride;
-            const bool in_place = a - call->inputs[GEMM_A].data < plan->in_place_end;
-            inputs[t] = in_place ? a : staged;
-            if (!in_place && job->staged[worker] != block)
-                stage_row(plan, a, staged, scratch);
+            const bool in_place = at < plan->in_place_end;
+            inputs[t] = in_place ? input_at(call, GEMM_A, at) : staged;
+            if (!in_place && plan->depth && job->staged[worker] != block)
+                stage_row(plan, call->inputs[GEMM_A].data + at, staged, scratch);
         }
         if (plan->staged_stride)
             job->staged[worker] = block;
@@ -254,7 +253,7 @@ static void compute(const void *argument, int first, int end, int worker) {
     }
 }
 
-static void run(const Call *call) {
+static void run_as_planned(const Call *call) {
     const Plan *plan = call->prepared;
     int staged[MAX_THREADS];
     const Job job = {call, staged};
@@ -265,6 +264,19 @@ static void run(const Call *call) {
     }
     memset(staged, -1, pool_thread_count(call->pool) * sizeof *staged);
     (plan->in_shares ? pool_run_shares : pool_run)(call->pool, compute, &job, plan->item_count);
+}
+
+// A caller that finds the pool busy has fewer threads, whether it compiles or runs.
+static void run(const Call *call) {
+    if (((const Plan *)call->prepared)->threads == pool_thread_count(call->pool)) {
+        run_as_planned(call);
+        return;
+    }
+    Plan plan = *(const Plan *)call->prepared;
+    Call replanned = *call;
+    ISA(share_gemm)(&plan, pool_thread_count(call->pool));
+    replanned.prepared = &plan;
+    run_as_planned(&replanned);
 }
 
 const Kernel ISA(gemm) = {prepared_bytes,           prepare, scratch_bytes, run, .choose = choose_layouts,

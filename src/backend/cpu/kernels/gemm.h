@@ -21,7 +21,7 @@ typedef struct {
     int depth;
     size_t compensation_at; // From b's first element; 0 if a is not s8.
     // An item is a unit of rows for a block of tokens of one matrix.
-    int block_tokens, block_count, unit_rows, unit_count, item_count;
+    int threads, block_tokens, block_count, unit_rows, unit_count, item_count;
     bool alone, in_shares; // How threads get their items.
     bool cached;           // As a Product's.
     bool tiles_finish;     // Or else finish_gemm does.
@@ -32,6 +32,9 @@ typedef struct {
 } Plan;
 
 void ISA(plan_gemm)(const Call *call, Plan *plan);
+
+// Cuts the plan for another number of threads. Its scratch serves any.
+void ISA(share_gemm)(Plan *plan, int threads);
 
 // Where the sums of one Product go. Each pointer is at its first token and its first row, or NULL.
 typedef struct {

@@ -64,12 +64,13 @@ static void fold_batches(Plan *plan) {
     }
 }
 
-static void share_out(Plan *plan, int threads) {
+void ISA(share_gemm)(Plan *plan, int threads) {
     const int tokens = (int)plan->sizes.row, batches = (int)batch_count(&plan->sizes);
     const double weight_bytes =
         (double)batches * (double)round_up(plan->matrix.rows, LANES) * (double)plan->matrix.row_bytes;
     const double work =
         (double)batches * tokens * (double)divide_up(plan->matrix.rows, LANES) * (plan->matrix.columns + 8);
+    plan->threads = threads;
     plan->alone = threads == 1 || work < SHARED_WORK;
     plan->in_shares = work < (double)BALANCED_WORK * threads && weight_bytes < (double)SHARES_BYTES * threads;
     plan->cached = weight_bytes <= (double)CACHED_BYTES * (plan->in_shares ? threads : 1);
@@ -109,7 +110,7 @@ static void lay_out_scratch(Plan *plan, const Gemm *gemm) {
     const size_t staged = staged_bytes(plan);
     plan->staged_stride = staged ? round_up((int64_t)staged, ALIGNMENT) | ALIGNMENT : 0;
     reserve(plan, PRODUCT_SCRATCH_BYTES + MAX_PRODUCT_SUMS * sizeof(float));
-    plan->staged_at = reserve(plan, plan->block_tokens * plan->staged_stride);
+    plan->staged_at = reserve(plan, smaller(plan->sizes.row, MAX_PRODUCT_TOKENS) * plan->staged_stride);
     plan->channels_at = reserve(plan, divide_up(plan->matrix.rows, LANES) * sizeof(Channels));
     if (gemm->format)
         plan->floats_at = reserve(plan, plan->depth * sizeof(float));
@@ -140,7 +141,7 @@ void ISA(plan_gemm)(const Call *call, Plan *plan) {
                    .depth = (int)a->sizes[gemm_a_axes(gemm, a->rank).column]};
     find_weights(call, plan);
     fold_batches(plan);
-    share_out(plan, pool_thread_count(call->pool));
+    ISA(share_gemm)(plan, pool_thread_count(call->pool));
     plan->tiles_finish = tiles_finish(call->node, plan);
     plan->thin = type_is_float(plan->b_type) && plan->matrix.rows <= LANES / 4 && plan->depth >= 4 * LANES &&
                  plan->depth * sizeof(float) < PRODUCT_SCRATCH_BYTES / 2;
