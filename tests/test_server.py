@@ -12,7 +12,7 @@ import ollama
 import openai
 import pytest
 from mock_hub import MockHub
-from pictures import encoded, picture
+from pictures import encoded, image_part, picture
 from serving import ENDLESS, HELLO, Server, build_actor, until
 from sighted import GEMMA3
 
@@ -81,6 +81,7 @@ def test_a_draft_model_changes_no_reply(inlay, actor, server):
     request = ENDLESS | {"max_tokens": 40, "logprobs": True}
     with Server(inlay, actor, "--draft", actor) as drafting:
         assert drafting.answer(CHAT, request)["choices"] == server.answer(CHAT, request)["choices"]
+        assert drafting.metric("weight_bytes") == 2 * server.metric("weight_bytes")
 
 
 def test_a_title_request_and_an_undone_edit_keep_the_cache(server):
@@ -239,6 +240,25 @@ def test_a_pulled_model_loads_once_on_demand(inlay, talker, hub):
         assert not any("owner" in request.path for request in hub.storage_requests())
 
 
+def test_a_template_that_writes_bos_gives_exactly_one(inlay, talker, tmp_path):
+    bos = "<|im_start|>"
+    single = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    special = {bos: {"id": bos, "ids": [1], "tokens": [bos]}}
+    processor = {"type": "TemplateProcessing", "single": single, "pair": single, "special_tokens": special}
+    config = {"chat_template": "{{ bos_token }}{{ messages[0].content }}", "add_bos_token": True}
+    model = talker.changed(tmp_path, tokenizer={"post_processor": processor}, tokenizer_config=config)
+    with Server(inlay, model) as server:
+        assert (
+            cached(server, HELLO)[0]
+            == server.anthropic.messages.count_tokens(model="", messages=HELLO).input_tokens
+            == 2
+        )
+        for prompt in ("Hello", bos + "Hello"):
+            assert (
+                server.ollama.generate(model.name, prompt, raw=True, options={"num_predict": 1}).prompt_eval_count == 2
+            )
+
+
 def test_the_context_is_a_cap(inlay, talker, actor, tmp_path):
     (tmp_path / "Other.v2.gguf").symlink_to(talker.folder)
     with Server(inlay, actor, tmp_path / "Other.v2.gguf", "--context", 10000) as server:
@@ -288,6 +308,37 @@ def test_foreign_hosts_and_origins(server):
     preflight = server.ask(CHAT, headers=asked, method="OPTIONS")
     assert (preflight.status, preflight.headers["Access-Control-Allow-Headers"]) == (200, "authorization")
     assert server.ask(CHAT, SHORT, asked).headers["Access-Control-Allow-Origin"] == "https://app.example"
+
+
+def test_no_error_or_listing_gives_a_path(inlay, talker, hub, tmp_path):
+    private = tmp_path / "my private files"
+    shutil.copytree(talker.folder, private / "plain")
+    shutil.copytree(talker.folder, private / "gone")
+    files = {path.name: path.read_bytes() for path in talker.folder.iterdir()}
+    hub.publish("owner/broken", files | {"model.safetensors": files["model.safetensors"][:-9]})
+    hub.publish("owner/blocked", files)
+    (private / "hub").mkdir()
+    (private / "hub/models--owner--blocked").write_text("not a folder")
+    env = {"HF_HOME": private, "HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": None, "no_proxy": "127.0.0.1"}
+    with Server(inlay, private / "plain", f"{private}/gone/", env=env) as server:
+        server.ollama.generate("gone", keep_alive=0)
+        shutil.rmtree(private / "gone")
+        server.ollama.pull("owner/broken")
+        image = {"messages": user([image_part(encoded(picture(9, 9)))])}
+        texts = [
+            server.refusal(CHAT, image),
+            server.ask(CHAT, SHORT | {"model": "gone"}).json["error"]["message"],
+            server.refusal("/api/show", {"model": "gone"}, 500),
+            server.refusal(CHAT, SHORT | {"model": "owner/broken"}, 500),
+            server.refusal("/api/pull", {"model": "owner/blocked", "stream": False}, 502),
+            server.answer("/api/pull", {"model": "owner/blocked"}),
+            server.ask("/v1/embeddings", {"input": "a"}).json,
+            server.answer("/api/show", {"model": "plain"}),
+            *map(server.answer, ["/api/tags", "/api/ps", "/v1/models", "/metrics"]),
+        ]
+    print(*texts[:7], sep="\n")
+    assert "image" in texts[0] and "gone" in texts[1] and "model.safetensors" in texts[3]
+    assert not [text for text in texts if "private" in str(text) or str(tmp_path) in str(text)]
 
 
 def test_a_request_reads_no_file_and_fetches_no_url(inlay, talker, hub, tmp_path):

@@ -82,13 +82,13 @@ static int name_models(const Arguments *arguments, NamedModel *models) {
 }
 
 static int write_model_options(const Arguments *arguments, ServerSettings *settings) {
-    char *draft = NULL;
-    if (option_given(arguments, "draft") && !(draft = locate_model(option_text(arguments, "draft"))))
+    if (option_given(arguments, "draft") && !(settings->draft = locate_model(option_text(arguments, "draft"))))
         return EXIT_REFUSED;
     json_object *options = given_model_options(arguments);
-    if (draft)
-        put(options, "draft", json_object_new_string(draft));
-    free(draft);
+    if (settings->draft)
+        put(options, "draft", json_object_new_string(settings->draft));
+    if (option_given(arguments, "mmproj"))
+        settings->mmproj = print_new("%s", option_text(arguments, "mmproj"));
     settings->first_options = print_new("%s", to_json(options));
     json_object_object_del(options, "mmproj"); // These files fit one model.
     json_object_object_del(options, "draft");
@@ -116,6 +116,8 @@ static int serve(const Arguments *arguments) {
         free(models[i].path);
     }
     free(models);
+    free(settings.draft);
+    free(settings.mmproj);
     free(settings.first_options);
     free(settings.options);
     free(settings.options_without_context);

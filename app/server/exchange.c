@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "server/privacy.h"
+
 enum { CLIENT_LEFT = 499, MAX_HELD_BYTES = 1 << 30 };
 
 void reject(Exchange *exchange, int status, const char *format, ...) {
@@ -15,6 +17,7 @@ void reject(Exchange *exchange, int status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(exchange->failure.message, sizeof exchange->failure.message, format, arguments);
     va_end(arguments);
+    hide_model_paths(exchange);
 }
 
 void reject_for_memory(Exchange *exchange) {

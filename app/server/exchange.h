@@ -1,6 +1,7 @@
 // One request and its response. A route's handler writes the response, or starts a job that will.
 #pragma once
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -42,6 +43,7 @@ struct Exchange {
     size_t held_bytes;   // For the body, as text and parsed.
     struct Model *model; // Held until the job ends.
     const char *model_name;
+    char model_path[PATH_MAX]; // To keep out of messages.
 
     Writer out;
     const char *content_type;   // JSON unless set.

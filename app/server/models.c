@@ -8,6 +8,7 @@
 #include "cli/size.h"
 #include "hub/hub.h"
 #include "server/body.h"
+#include "server/privacy.h"
 
 enum { KEEP_ALIVE_SECONDS = 300, ROOM_SECONDS = 30, LEAST_CACHE_TOKENS = 4096 };
 
@@ -65,8 +66,10 @@ char *models_locate(Exchange *exchange, const char *name) {
     exchange->model_name = named && !*name ? named->name : name;
     HubError error = {0};
     char *path = named ? strdup(named->path) : *name ? hub_find(name, &error) : NULL;
-    if (path)
+    if (path) {
+        snprintf(exchange->model_path, sizeof exchange->model_path, "%s", path);
         return path;
+    }
     if (named) {
         reject_for_memory(exchange);
     } else if (!*name) {
@@ -75,7 +78,7 @@ char *models_locate(Exchange *exchange, const char *name) {
         reject(exchange, 404, "model \"%.200s\" not found: /v1/models lists those that are here", name);
         exchange->failure.code = "model_not_found";
     } else {
-        reject(exchange, error.status == HUB_BAD_NAME ? 400 : 500, "%s", error.message);
+        reject_for_hub(exchange, error.status == HUB_BAD_NAME ? 400 : 500, &error);
     }
     return NULL;
 }

@@ -18,6 +18,7 @@ typedef struct {
     const NamedModel *models;
     int model_count;
     char *first_options, *options, *options_without_context; // For inlay_model_open.
+    char *draft, *mmproj;                                    // The paths among the first options, or NULL.
     uint64_t memory;   // For weights and caches together; 0 for most of the machine's.
     double keep_alive; // Seconds that an idle model stays, or INFINITY; NAN for the defaults.
     int max_running, max_waiting;

@@ -6,6 +6,7 @@
 #include "hub/hub.h"
 #include "server/body.h"
 #include "server/models.h"
+#include "server/privacy.h"
 #include "server/routes.h"
 
 typedef struct {
@@ -63,7 +64,7 @@ static bool advance(Exchange *exchange) {
     else if (pull->path || (pull->error.status == HUB_BAD_NAME && is_here(exchange, pull->name)))
         emit(&exchange->out, "{'status':'success'}\n");
     else
-        reject(exchange, statuses[pull->error.status], "%s", pull->error.message);
+        reject_for_hub(exchange, statuses[pull->error.status], &pull->error);
     return !ended;
 }
 

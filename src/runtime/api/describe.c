@@ -47,7 +47,8 @@ static size_t tensor_bytes(const Source *source) {
 
 static void describe_memory(const inlay_model *model, const ImageEncoder *encoder, Buffer *out) {
     CacheSizes cache = cache_sizes(&model->recorded.graph, model->recorded.context);
-    size_t weights = tensor_bytes(model->source) + tensor_bytes(encoder ? encoder->mmproj : NULL);
+    size_t weights = tensor_bytes(model->source) + tensor_bytes(encoder ? encoder->mmproj : NULL) +
+                     tensor_bytes(model->draft ? model->draft->source : NULL);
     buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights,
                  cache.per_token, weights + cache.most);
     buffer_print(out, ",\"window\":%d,\"window_bytes_per_token\":%zu,\"state_bytes\":%zu", cache.window,
