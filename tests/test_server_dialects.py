@@ -402,6 +402,58 @@ def test_what_codex_sends(server, streams):
     assert (second.type, second.name, second.namespace) == ("function_call", "clock", "home")
 
 
+def test_the_model_sees_that_a_tool_failed(server):
+    def reply(**result):
+        call = {"type": "tool_use", "id": "a", "name": "clock", "input": {}}
+        block = {"type": "tool_result", "tool_use_id": "a"} | result
+        turns = [*HELLO, {"role": "assistant", "content": [call]}, {"role": "user", "content": [block]}]
+        usage = message(server, False, messages=turns, max_tokens=1).usage
+        return usage.input_tokens, usage.cache_read_input_tokens
+
+    for given, meant in [
+        ({"content": "No"}, "Error: No"),
+        ({"content": parts("No")}, parts("Error:", "No")),
+        ({}, "Error"),
+    ]:
+        tokens = sum(reply(content=meant, is_error=False))
+        assert reply(is_error=True, **given) == (1, tokens - 1)
+
+
+def test_reasoning_tokens_are_counted(server):
+    usage = chat(server, model="actor", n=2, **act("think", "thought", "say")).usage
+    assert (usage.completion_tokens, usage.completion_tokens_details.reasoning_tokens) == (8, 4)
+    for phrases, count in [(("think", "thought", "say"), 2), (("say",), 0)]:
+        assert response(server, False, **act(*phrases)).usage.output_tokens_details.reasoning_tokens == count
+
+
+def test_num_ctx_lowers_the_context(server):
+    def generate(tokens, num_ctx):
+        return server.ollama.generate(
+            "talker", " a" * tokens, raw=True, options={"num_ctx": num_ctx, "ignore_eos": True}
+        )
+
+    reply = generate(30, 40)
+    assert (reply.prompt_eval_count, reply.eval_count, reply.done_reason) == (30, 10, "length")
+    with pytest.raises(ollama.ResponseError, match=r"50 tokens.*holds 40\b"):
+        generate(50, 40)
+    with pytest.raises(ollama.ResponseError, match=r"9000 tokens.*holds 8192"):
+        generate(9000, 100000)
+
+
+def test_arguments_as_text_keep_rare_characters_and_are_never_clamped(inlay, server, tmp_path):
+    def request(arguments):
+        call = {"id": "a", "type": "function", "function": {"name": "a", "arguments": json.dumps(arguments)}}
+        turns = [*HELLO, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "\U0001d800"}]
+        return {"model": "actor", "messages": turns, "max_tokens": 1}
+
+    arguments = {"a": "\U0001d800\U0002da00\U0001f600 \\ud836\\udc00 \\\U0001dc00"}
+    (tmp_path / "request.json").write_text(json.dumps(request(arguments)))
+    prompt = inlay("template", server.root / "actor", "--file", tmp_path / "request.json")
+    assert json.loads(prompt.split("<tool_call>")[1].split("</tool_call>")[0])["arguments"] == arguments
+    assert "tool\n\U0001d800" in prompt
+    assert "64 bits" in server.refusal("/v1/chat/completions", request({"a": 2**70}))
+
+
 def test_what_claude_code_sends(server):
     schema = CITY | {"$schema": "http://json-schema.org/draft-07/schema#", "additionalProperties": False}
     request = {

@@ -165,7 +165,9 @@ bool generation_advance(Generation *generation, const float *logits, Error *erro
     if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, logits, token)))
         return fail_memory(error);
     generation->chosen_count++;
+    bool was_thinking = generation->parser.state == PARSE_THINKING;
     show(generation);
+    generation->reasoning_count += was_thinking || generation->parser.state == PARSE_THINKING;
     ends |= constraint_is_complete(&generation->constraint) || generation->parser.state == PARSE_DONE;
     if (ends || generation->stream.stopped_by || !generation_room(generation))
         conclude(generation, ends && !generation->stream.stopped_by, stop);

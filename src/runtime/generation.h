@@ -16,7 +16,7 @@ typedef struct {
     int index; // Among the request's choices.
 
     Buffer tokens; // int32_t: the prompt's, then those chosen.
-    int chosen_count;
+    int chosen_count, reasoning_count;
     Buffer events; // The driver may empty it at any time.
     Finish finish;
 

@@ -54,13 +54,14 @@ static void publish_choice(Reply *reply, Generation *generation) {
         fail_memory(&reply->error);
     buffer_truncate(&generation->events, 0);
     reply->usage.completion_tokens += generation->chosen_count;
+    reply->usage.reasoning_tokens += generation->reasoning_count;
     if (generation->finish)
         generation_close(generation);
 }
 
 void reply_publish(Reply *reply) {
     pthread_mutex_lock(&reply->lock);
-    reply->usage.completion_tokens = 0;
+    reply->usage.completion_tokens = reply->usage.reasoning_tokens = 0;
     for (int i = 0; i < reply->request.choice_count; i++)
         publish_choice(reply, &reply->choices[i].generation);
     reply->has_ended = !reply->unfinished;
@@ -122,6 +123,7 @@ void reply_summarise(Reply *reply, Buffer *out) {
                  ",\"context\":%d,\"seed\":%" PRId64,
                  finish_as_json(usage.finish), request_length(request), usage.cached_tokens, usage.completion_tokens,
                  usage.drafted_tokens, usage.accepted_tokens, request->language.context, request->seed);
+    buffer_print(out, ",\"reasoning_tokens\":%" PRId64, usage.reasoning_tokens);
     buffer_print(out, ",\"queue_nanoseconds\":%.0f,\"prompt_nanoseconds\":%.0f,\"generate_nanoseconds\":%.0f}",
                  1e9 * usage.queue_seconds, 1e9 * usage.prompt_seconds, 1e9 * usage.generate_seconds);
 }

@@ -32,7 +32,7 @@ typedef struct Choice {
 
 typedef struct {
     Finish finish;
-    int64_t cached_tokens, completion_tokens, drafted_tokens, accepted_tokens;
+    int64_t cached_tokens, completion_tokens, reasoning_tokens, drafted_tokens, accepted_tokens;
     double queue_seconds, prompt_seconds, generate_seconds;
 } Usage;
 

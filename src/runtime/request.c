@@ -26,9 +26,11 @@ static const char *const chat_keys[] = {"messages",
                                         "reasoning_effort",
                                         "think",
                                         NULL};
-static const char *const reply_keys[] = {
-    "prompt",       "max_tokens", "max_completion_tokens", "stop", "seed", "logit_bias", "ignore_eos", "n", "logprobs",
-    "top_logprobs", "speculate",  "response_format",       NULL};
+static const char *const reply_keys[] = {"prompt",       "max_tokens", "max_completion_tokens",
+                                         "stop",         "seed",       "logit_bias",
+                                         "ignore_eos",   "n",          "logprobs",
+                                         "top_logprobs", "speculate",  "response_format",
+                                         "max_context",  NULL};
 // These cannot change a result.
 static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
 
@@ -123,10 +125,18 @@ static bool read_outputs(Request *request, json_object *json, Error *error) {
     return !top || request->logprobs || fail(error, "\"top_logprobs\" needs \"logprobs\": true");
 }
 
+static bool read_context(Request *request, json_object *json, Error *error) {
+    int most = INT32_MAX;
+    bool valid = json_get_count(json, "max_context", &most, error);
+    request->language.context = (int)smaller(request->language.context, most);
+    return valid;
+}
+
 static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
     request->max_tokens = INT32_MAX;
     request->speculates = true;
-    return check_keys(json, error) && sampling_update(&request->sampling, json, error) &&
+    return check_keys(json, error) && read_context(request, json, error) &&
+           sampling_update(&request->sampling, json, error) &&
            json_get_count(json, "max_tokens", &request->max_tokens, error) &&
            json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
            json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
@@ -288,7 +298,7 @@ bool request_read(Request *request, json_object *json, const Language *language,
     bool read = read_settings(request, json, language->vocabulary_size, error) &&
                 read_prompt(request, json, language, error) && check_prompt(&request->prompt, language, error) &&
                 read_constraints(request, json, error);
-    request->max_tokens = (int)smaller(request->max_tokens, language->context - request_length(request));
+    request->max_tokens = (int)smaller(request->max_tokens, request->language.context - request_length(request));
     return read;
 }
 

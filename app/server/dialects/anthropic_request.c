@@ -30,15 +30,17 @@ static void emit_source(Exchange *exchange, json_object *block, Writer *request)
 }
 
 // Writes ,"content":... from a string or from blocks, leaving out those whose types are among `others`.
-static void emit_content(Exchange *exchange, json_object *content, const char *role, const char *others,
+static void emit_content(Exchange *exchange, json_object *content, const char *role, const char *others, bool is_error,
                          Writer *request) {
     if (!json_object_is_type(content, json_type_array)) {
         if (!is_string(content))
             reject(exchange, 400, "a %.20s's \"content\" must be a string or an array of blocks", role);
-        emit(request, ",'content':%j", content);
+        else
+            emit(request, ",'content':'%r%e'", is_error ? "Error: " : "", json_object_get_string(content),
+                 length_of(content));
         return;
     }
-    emit(request, ",'content':[");
+    emit(request, is_error ? ",'content':[{'type':'text','text':'Error:'}" : ",'content':[");
     each_item (block, content) {
         const char *type = type_of(exchange, block);
         json_object *text = same(type, "text") ? required_at(exchange, block, "text", json_type_string) : NULL;
@@ -61,7 +63,7 @@ static size_t count_blocks(Exchange *exchange, json_object *content, const char 
 
 static void emit_assistant(Exchange *exchange, json_object *content, Writer *request) {
     emit(request, ",{'role':'assistant'");
-    emit_content(exchange, content, "assistant", "thinking redacted_thinking tool_use", request);
+    emit_content(exchange, content, "assistant", "thinking redacted_thinking tool_use", false, request);
     if (count_blocks(exchange, content, "thinking")) {
         emit(request, ",'reasoning_content':'");
         each_item (block, content) {
@@ -87,10 +89,11 @@ static void emit_assistant(Exchange *exchange, json_object *content, Writer *req
 
 static void emit_result(Exchange *exchange, json_object *block, Writer *request) {
     emit(request, ",{'role':'tool','tool_call_id':%j", required_at(exchange, block, "tool_use_id", json_type_string));
+    bool is_error = flag_at(exchange, block, "is_error", false); // Templates have no place for it but the text.
     if (any_at(block, "content"))
-        emit_content(exchange, any_at(block, "content"), "tool_result", "", request);
+        emit_content(exchange, any_at(block, "content"), "tool_result", "", is_error, request);
     else
-        emit(request, ",'content':''");
+        emit(request, ",'content':%s", is_error ? "Error" : "");
     emit(request, "}");
 }
 
@@ -104,7 +107,7 @@ static void emit_turn(Exchange *exchange, const char *role, json_object *content
     if (results && results == length_of(content))
         return;
     emit(request, ",{'role':%s", role);
-    emit_content(exchange, content, role, "tool_result", request);
+    emit_content(exchange, content, role, "tool_result", false, request);
     emit(request, "}");
 }
 

@@ -46,14 +46,17 @@ static void emit_options(Exchange *exchange, Writer *request) {
     static const Keys keys = {
         .passed = "seed temperature top_k top_p min_p stop presence_penalty frequency_penalty logit_bias ignore_eos "
                   "speculate repeat_penalty:repetition_penalty repeat_last_n:repetition_window",
-        .read = "num_predict max_tokens",
-        .idle = "num_ctx num_keep num_batch num_gpu num_thread main_gpu low_vram numa f16_kv use_mmap use_mlock "
+        .read = "num_predict max_tokens num_ctx",
+        .idle = "num_keep num_batch num_gpu num_thread main_gpu low_vram numa f16_kv use_mmap use_mlock "
                 "mirostat_tau mirostat_eta",
         .neutral = "mirostat=0 typical_p=1 tfs_z=1 penalize_newline=true"};
     json_object *options = optional_at(exchange, exchange->body, "options", json_type_object);
     json_object *limit =
         optional_at(exchange, options, any_at(options, "num_predict") ? "num_predict" : "max_tokens", json_type_int);
+    json_object *context = optional_at(exchange, options, "num_ctx", json_type_int);
     pass_keys(exchange, options, &keys, request);
+    if (json_object_get_int64(context) > 0)
+        emit_present(request, "max_context", context);
     if (json_object_get_int64(limit) > 0)
         emit_present(request, "max_tokens", limit);
     if (any_at(options, "repeat_penalty") && !any_at(options, "repeat_last_n"))

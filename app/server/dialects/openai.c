@@ -23,8 +23,9 @@ static void close_with_usage(Answer *answer) {
     const Usage *usage = &answer->usage;
     emit(answer->out,
          "],'usage':{'prompt_tokens':%l,'completion_tokens':%l,'total_tokens':%l,"
-         "'prompt_tokens_details':{'cached_tokens':%l}},'timings':{'prompt_ms':%f,'predicted_ms':%f}}",
-         usage->prompt, usage->completion, usage->prompt + usage->completion, usage->cached,
+         "'prompt_tokens_details':{'cached_tokens':%l},'completion_tokens_details':{'reasoning_tokens':%l}},"
+         "'timings':{'prompt_ms':%f,'predicted_ms':%f}}",
+         usage->prompt, usage->completion, usage->prompt + usage->completion, usage->cached, usage->reasoning,
          1e-6 * (double)usage->prompt_nanoseconds, 1e-6 * (double)usage->generate_nanoseconds);
 }
 
