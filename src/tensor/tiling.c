@@ -81,7 +81,7 @@ static bool plan_zipped(const Nest *nest, int lanes, int element_bytes, Tiling *
     return true;
 }
 
-static bool plan_transposed(const Nest *nest, int lanes, Tiling *tiling) {
+static bool plan_transposed(const Nest *nest, int lanes, bool scatters, Tiling *tiling) {
     begin(tiling, nest, MOVE_TRANSPOSED);
     Edge *across = &tiling->across, *down = &tiling->down;
     for (int i; across->count < lanes && (i = find_loop(tiling, SIDE_TO, across->count)) >= 0;)
@@ -90,6 +90,9 @@ static bool plan_transposed(const Nest *nest, int lanes, Tiling *tiling) {
     for (int i; (i = find_loop(tiling, SIDE_FROM, down->count)) >= 0;)
         if (!take(down, &tiling->outer, i, TILE_ELEMENTS / (int)round_up(larger(across->count, 16), 16)))
             break;
+    // Less than one square would cost more to find than to move.
+    if (scatters && across->count == lanes && down->count < lanes && across->loop < 0 && down->loop < 0)
+        take_any(tiling, across, TRANSPOSED_EDGE);
     return 2 * across->count >= lanes && 2 * down->count >= lanes;
 }
 
@@ -116,9 +119,9 @@ static void order_outer_loops(Tiling *tiling) {
     }
 }
 
-void plan_tiles(const Nest *nest, int lanes, int element_bytes, Tiling *tiling) {
+void plan_tiles(const Nest *nest, int lanes, int element_bytes, bool scatters, Tiling *tiling) {
     if (!plan_rows(nest, lanes, tiling) && !plan_zipped(nest, lanes, element_bytes, tiling) &&
-        (nest->is_padding || !plan_transposed(nest, lanes, tiling))) {
+        (nest->is_padding || !plan_transposed(nest, lanes, scatters, tiling))) {
         begin(tiling, nest, MOVE_ELEMENTS);
         take_any(tiling, &tiling->across, MAX_EDGE);
     }

@@ -28,5 +28,6 @@ typedef struct {
     int64_t tile_count;
 } Tiling;
 
-// `element_bytes` are the destination's.
-void plan_tiles(const Nest *nest, int lanes, int element_bytes, Tiling *tiling);
+// `element_bytes` are the destination's. If `scatters`, a transposed tile's rows may be contiguous only a vector at a
+// time.
+void plan_tiles(const Nest *nest, int lanes, int element_bytes, bool scatters, Tiling *tiling);

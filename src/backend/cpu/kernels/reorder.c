@@ -171,7 +171,7 @@ static void move_zipped(const Job *job, const Tile *tile, Scratch *scratch) {
 
 // Both sides hold words, and `from` has at least a vector of rows. It reads whole vectors of them. Where an edge is not
 // whole vectors, its last vector overlaps the one before.
-INLINE void transpose_as(ElementRows from, ElementRows to, bool prefetches) {
+INLINE void transpose_as(ElementRows from, ElementRows to, const int64_t *columns, bool prefetches) {
     for (int next_row = 0; next_row < to.count; next_row += LANES) {
         for (int next_column = 0; next_column < from.count; next_column += LANES) {
             const int64_t row = larger(0, smaller(next_row, to.count - LANES));
@@ -184,10 +184,11 @@ INLINE void transpose_as(ElementRows from, ElementRows to, bool prefetches) {
                 square[i] = load_words(in);
             }
             transpose(square);
+            float *first = (float *)to.data + (columns ? columns[column] : column);
             unrolled_for (int i = 0; i < LANES; i++) {
                 if (i >= to.count)
                     break;
-                float *out = (float *)to.data + column + to.offsets[row + i];
+                float *out = first + to.offsets[row + i];
                 if (prefetches)
                     prefetch(beyond(out, to.ahead));
                 store_words(out, square[i]);
@@ -196,11 +197,16 @@ INLINE void transpose_as(ElementRows from, ElementRows to, bool prefetches) {
     }
 }
 
-static void transpose_rows(const ElementRows *from, const ElementRows *to) {
+// `columns` are their offsets in `to`, or NULL if they are consecutive.
+static void transpose_rows(const ElementRows *from, const ElementRows *to, const int64_t *columns) {
     if (from->ahead || to->ahead)
-        transpose_as(*from, *to, true);
+        transpose_as(*from, *to, columns, true);
     else
-        transpose_as(*from, *to, false);
+        transpose_as(*from, *to, columns, false);
+}
+
+static bool writes_transposed(const Job *job) {
+    return job->to_type == INLAY_F32 && !job->reordering.scales;
 }
 
 static void move_transposed(const Job *job, const Tile *tile, Scratch *scratch) {
@@ -219,12 +225,14 @@ static void move_transposed(const Job *job, const Tile *tile, Scratch *scratch) 
                              0};
     }
     const ElementRows to = destination_rows(job, tile);
-    if (to.type == INLAY_F32 && !tile->scales && tile->columns >= LANES) {
-        transpose_rows(&from, &to);
+    if (writes_transposed(job) && tile->columns >= LANES) {
+        transpose_rows(&from, &to, job->tiling->across.offsets[SIDE_TO]);
         return;
     }
-    transpose_rows(&from, &(ElementRows){INLAY_F32, (uint8_t *)scratch->turned,
-                                         even_offsets(&scratch->turned_rows, tile->rows, pitch), tile->rows, pitch, 0});
+    transpose_rows(&from,
+                   &(ElementRows){INLAY_F32, (uint8_t *)scratch->turned,
+                                  even_offsets(&scratch->turned_rows, tile->rows, pitch), tile->rows, pitch, 0},
+                   NULL);
     finish(job, tile, scratch->turned, &to, scratch);
 }
 
@@ -324,7 +332,7 @@ static void share_out(Job job, Task *task, int64_t count, int64_t elements_each)
 static void move_nest(const Nest *nest, const void *context) {
     Job job = *(const Job *)context;
     Tiling tiling;
-    plan_tiles(nest, LANES, job.to_width, &tiling);
+    plan_tiles(nest, LANES, job.to_width, writes_transposed(&job), &tiling);
     job.tiling = &tiling;
     share_out(job, move_tiles, tiling.tile_count, tiling.across.count * tiling.down.count);
 }
