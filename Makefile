@@ -1,7 +1,7 @@
 # make            build/inlay and the libraries
 # make run        downloads a small model and streams its answer
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
-# make sanitize   the unit and end-to-end tests under the address and undefined-behaviour sanitizers
+# make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
 # make bench-tensor  the tensor library beside oneDNN; CASES="--threads 1 small:int8 rnn" runs only some
 # Each installs the Debian or Ubuntu packages that it lacks.
@@ -59,6 +59,8 @@ test-neon: configured-neon
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
+# Real models and the browser take minutes here, and reach little code that tiny models do not.
+sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not greedy_replies and not example'
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: configured python onednn browser

@@ -74,8 +74,8 @@ def inlay():
 
 @pytest.fixture(scope="session")
 def f32_backend():
-    """The fastest backend that does not round the inputs of BF16 weights, to compare with a float32 reference."""
-    return "cpu:avx512" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "cpu"
+    """A backend that does not round the inputs of BF16 weights, to compare with a float32 reference."""
+    return "cpu:avx2" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "cpu"
 
 
 @pytest.fixture(scope="session")

@@ -30,8 +30,9 @@ static inline void unpack_nibbles(const uint8_t *restrict nibbles, int stretch, 
 
 // Field f of byte i, `width` bits wide, goes above the nibble of code 32 f + i.
 static inline void add_top_bits(const uint8_t *restrict bytes, int width, uint8_t *restrict codes) {
+    const int fields = 8 / width;
 #pragma GCC unroll 8
-    for (int field = 0; field < 8 / width; field++)
+    for (int field = 0; field < fields; field++)
         for (int i = 0; i < 32; i++)
             codes[32 * field + i] |= (bytes[i] >> (field * width) & ((1 << width) - 1)) << 4;
 }

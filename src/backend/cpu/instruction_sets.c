@@ -10,9 +10,11 @@ static const struct {
     unsigned needs, excludes;
 } choices[] = {
 #if defined(__x86_64__)
+#ifndef WITHOUT_AVX512
     {&avx512bf16_set, FEATURE_AVX512 | FEATURE_FAST_BF16, 0},
     {&avx512_set, FEATURE_AVX512, 0},
     {&avx512bf16_set, FEATURE_AVX512 | FEATURE_BF16, FEATURE_FAST_BF16},
+#endif
     {&avx2_set, FEATURE_AVX2, 0},
 #elif defined(__aarch64__)
     {&neon_set, FEATURE_NEON_DOT, 0},
