@@ -19,3 +19,5 @@ foreach(source ${examples})
   target_link_libraries(example_${name} PRIVATE inlay_shared m)
   target_include_directories(example_${name} PRIVATE src) # For tensor.h.
 endforeach()
+pkg_check_modules(RESNET REQUIRED IMPORTED_TARGET json-c libjpeg)
+target_link_libraries(example_resnet PRIVATE PkgConfig::RESNET)

@@ -163,8 +163,8 @@ def test_each_pass_shows_in_the_dump():
         "Values take 448 bytes",
     ]
     assert re.findall(r"n(\d) -> n(\d)", graph.dump(graphviz=True)) == [(str(n), str(n + 1)) for n in range(1, 6)]
-    with pytest.raises(Refused, match="unknown pass 'fuse': there are none, prune, layout"):
-        graph.dump("fuse")
+    with pytest.raises(Refused, match="unknown pass 'merge': there are none, fuse, prune, layout"):
+        graph.dump("merge")
 
 
 def test_inspect_shows_a_models_graph(inlay, smollm2):

@@ -13,12 +13,15 @@
 #include "tensor/tensor.h"
 
 // Each group, and the file that has it.
-#define EACH_GROUP(X)          \
-    X(large)   /* matmul.c */  \
-    X(small)   /* matmul.c */  \
-    X(create)  /* matmul.c */  \
-    X(others)  /* matmul.c */  \
-    X(reorder) /* reorder.c */ \
+#define EACH_GROUP(X)              \
+    X(large)   /* matmul.c */      \
+    X(small)   /* matmul.c */      \
+    X(create)  /* matmul.c */      \
+    X(others)  /* matmul.c */      \
+    X(resnet)  /* convolution.c */ \
+    X(mobile)  /* convolution.c */ \
+    X(layers)  /* convolution.c */ \
+    X(reorder) /* reorder.c */     \
     X(rnn)     /* rnn.c */
 
 #define DECLARE_GROUP(name) void bench_##name(void);

@@ -58,8 +58,11 @@ typedef enum {
     OP_REORDER,  // (x, scales?)       x × scales, in the node's type and layout
     OP_GEMM,     // ops/gemm.h lists the inputs of these two.
     OP_RNN,
-    OP_PAD,      // (x)
-    OP_MAP,      // (x, b or gain?, bias?)  an elementwise op, a norm or a softmax
+    OP_PAD, // (x)
+    OP_MAP, // (x, b or gain?, bias?)  an elementwise op, a norm or a softmax
+    // Windows that slide.
+    OP_CONVOLUTION, // (x, weights, bias?, scales?, sum?)  or either gradient
+    OP_WINDOW_POOL, // (x)
     OP_COUNT,
 } Op;
 
@@ -178,6 +181,7 @@ typedef enum {
     MEMORY_SCRATCH, // A worker's own, which holds one row at a time and stays in cache.
 } Memory;
 
+#include "graph/ops/convolution.h"
 #include "graph/ops/experts.h"
 
 typedef struct {
@@ -192,6 +196,8 @@ typedef struct {
         Store store;
         Attend attend;
         Convolve convolve;
+        Convolution convolution;
+        WindowPool window_pool;
         LinearAttend linear_attend;
         Scan scan;
         Route route;

@@ -27,6 +27,16 @@ typedef bool ShapeRule(const Graph *graph, Node *node, Error *error);
 ShapeRule route_shape, routed_shape, mix_shape, join_shape;
 ShapeRule linear_attend_shape, scan_shape;
 
+ShapeRule convolution_shape, window_pool_shape;
+Geometry window_geometry(const Graph *graph, const Node *node);
+bool convolution_suits_winograd(const Graph *graph, const Node *node);
+
+// Whether the result is the sums themselves.
+static inline bool convolution_is_bare(const Node *node) {
+    return !node->inputs[CONVOLUTION_BIAS] && !node->inputs[CONVOLUTION_SCALES] && !node->inputs[CONVOLUTION_SUM] &&
+           !node->convolution.activation && node->convolution.ceiling == 0;
+}
+
 // For tensor ops. An input that is left out passes, and INLAY_NO_TYPE stands for any type.
 bool expect_tensor(const Graph *graph, const Node *node, int index, const char *name, Type type, int rank,
                    const int64_t *sizes, Error *error);

@@ -177,6 +177,31 @@ inlay_value inlay_rnn(inlay_graph *graph, inlay_value x, const inlay_rnn_options
 
 // Convolution and pooling
 
+// The result is min(activation(convolution × scales + bias + sum), ceiling). Any field may be left 0.
+typedef struct inlay_convolution_options {
+    inlay_window window;
+    inlay_value scales, bias; // f32, with an element for each of the result's channels.
+    inlay_value sum;          // With the result's type and sizes.
+    inlay_activation activation;
+    float ceiling;
+    inlay_type type; // The result's. Otherwise it is x's; or for int8, f32 with scales and s32 without.
+    inlay_algorithm algorithm;
+} inlay_convolution_options;
+
+// x is ncw, nchw or ncdhw, and the weights oiw, oihw or oidhw, after g if there are groups. `options` may be NULL.
+inlay_value inlay_convolution(inlay_graph *graph, inlay_value x, inlay_value weights,
+                              const inlay_convolution_options *options);
+
+// From the gradient of a convolution's result. The descriptor gives the type and sizes of the one that is wanted.
+inlay_value inlay_convolution_data_gradient(inlay_graph *graph, inlay_value gradient, inlay_value weights,
+                                            const inlay_descriptor *x, const inlay_window *window);
+inlay_value inlay_convolution_weights_gradient(inlay_graph *graph, inlay_value x, inlay_value gradient,
+                                               const inlay_descriptor *weights, const inlay_window *window);
+
+// `sizes` has the window's taps along each axis after the images and the channels.
+inlay_value inlay_pooling(inlay_graph *graph, inlay_value x, inlay_pooling_kind kind, const int32_t *sizes,
+                          const inlay_window *window);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

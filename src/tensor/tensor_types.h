@@ -61,4 +61,15 @@ typedef struct inlay_buffer {
     uint64_t size; // In bytes.
 } inlay_buffer;
 
+// An entry for each axis after the images and the channels. A stride or dilation of 0 is 1, and NULL is all zeros.
+typedef struct inlay_window {
+    int32_t strides[3], dilations[3]; // Neighbouring taps have a dilation of 1.
+    int32_t before[3], after[3];      // Padding.
+} inlay_window;
+
+typedef enum inlay_algorithm { INLAY_FASTEST, INLAY_DIRECT, INLAY_WINOGRAD_2, INLAY_WINOGRAD_4 } inlay_algorithm;
+
+// INLAY_AVERAGE divides by the taps that meet x, and INLAY_AVERAGE_WITH_PADDING by all of them.
+typedef enum inlay_pooling_kind { INLAY_MAXIMUM, INLAY_AVERAGE, INLAY_AVERAGE_WITH_PADDING } inlay_pooling_kind;
+
 #endif

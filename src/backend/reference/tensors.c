@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "backend/reference/convolution.h"
 #include "backend/reference/map.h"
 #include "graph/passes/passes.h"
 #include "tensor/reorder.h"
@@ -11,6 +12,8 @@ static TensorOp *const ops[OP_COUNT] = {
     [OP_RNN] = reference_rnn,
     [OP_PAD] = reference_pad,
     [OP_MAP] = reference_map,
+    [OP_CONVOLUTION] = reference_convolution,
+    [OP_WINDOW_POOL] = reference_window_pool,
 };
 
 typedef struct {

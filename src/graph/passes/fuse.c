@@ -1,4 +1,5 @@
 // Moves activations, gates and residuals into the matmul before them, which applies them while its sums are in cache.
+// A convolution takes in a bias, a sum and an activation likewise.
 #include "graph/passes/rewrite.h"
 
 // The new graph's matmul behind an input, if nothing else uses it and it has no residual yet.
@@ -31,9 +32,51 @@ static bool fuse(const Rewrite *rewrite, Value value, int side, Node *fused) {
     return true;
 }
 
+// Whether the convolution behind an input can take the node's place, which is later than its own.
+static bool is_open_convolution(const Rewrite *rewrite, Value value, int index) {
+    const Node *node = graph_node(rewrite->from, value);
+    if (node->op != OP_MAP || !node->inputs[index] || !rewrite_owns_input(rewrite, value, index))
+        return false;
+    const Value source = rewrite->map[node->inputs[index]];
+    const Node *input = graph_node(rewrite->to, source);
+    bool open = input->op == OP_CONVOLUTION && input->convolution.direction == INLAY_FORWARD &&
+                !input->convolution.activation && input->convolution.ceiling == 0 &&
+                descriptor_same_sizes(&input->tensor, &node->tensor);
+    for (Value later = source + 1; open && later <= graph_size(rewrite->to); later++)
+        open = !graph_node(rewrite->to, later)->updates;
+    return open;
+}
+
+static bool fuse_convolution(Rewrite *rewrite, Value value, int side, Node *fused) {
+    if (!is_open_convolution(rewrite, value, side))
+        return false;
+    const Node node = rewrite_node(rewrite, value);
+    *fused = *graph_input(rewrite->to, &node, side);
+    if (node.map.op == OP_ACTIVATE) {
+        fused->convolution.activation = node.map.activation;
+        return true;
+    }
+    if (node.map.op != OP_ADD || fused->inputs[CONVOLUTION_SUM])
+        return false;
+    const Descriptor *other = input_tensor(rewrite->to, &node, 1 - side);
+    if (other->type == fused->tensor.type && descriptor_same_sizes(other, &fused->tensor)) {
+        fused->inputs[CONVOLUTION_SUM] = node.inputs[1 - side];
+        return true;
+    }
+    const int64_t channels = fused->tensor.sizes[1];
+    Node bias = {OP_VIEW, .inputs = {node.inputs[1 - side]}};
+    if (fused->inputs[CONVOLUTION_BIAS] || other->type != INLAY_F32 || other->sizes[1] != channels ||
+        descriptor_count(other) != channels ||
+        !descriptor_from_tag(&bias.tensor, INLAY_F32, 1, &channels, NULL, rewrite->error))
+        return false;
+    fused->inputs[CONVOLUTION_BIAS] = rewrite_add(rewrite, bias);
+    return true;
+}
+
 static Value visit(Rewrite *rewrite, Value value) {
     Node fused;
-    if (fuse(rewrite, value, 0, &fused) || fuse(rewrite, value, 1, &fused))
+    if (fuse(rewrite, value, 0, &fused) || fuse(rewrite, value, 1, &fused) ||
+        fuse_convolution(rewrite, value, 0, &fused) || fuse_convolution(rewrite, value, 1, &fused))
         return rewrite_add(rewrite, fused);
     return rewrite_copy(rewrite, value);
 }

@@ -8,7 +8,7 @@ const Pass *const all_passes[] = {
     &pass_merge, &pass_lower,    &pass_simplify, &pass_narrow, &pass_tile,     &pass_align, NULL,
 };
 
-const Pass *const tensor_passes[] = {&pass_prune, &pass_layout, &pass_tile, &pass_align, NULL};
+const Pass *const tensor_passes[] = {&pass_fuse, &pass_prune, &pass_layout, &pass_tile, &pass_align, NULL};
 
 Node rewrite_node(const Rewrite *rewrite, Value value) {
     Node node = *graph_node(rewrite->from, value);
@@ -51,9 +51,9 @@ static const Pass *const *passes_of(const Graph *graph) {
     return graph->argument_count ? tensor_passes : all_passes;
 }
 
-// Tensors that no op takes by rows have nothing to tile or align, and compiling one op must be quick.
+// Tensors that no op takes by rows have nothing to fuse, tile or align, and compiling one op must be quick.
 static bool is_needed(const Pass *pass, const Graph *graph) {
-    if (!graph->argument_count || (pass != &pass_tile && pass != &pass_align))
+    if (!graph->argument_count || (pass != &pass_fuse && pass != &pass_tile && pass != &pass_align))
         return true;
     for (Value value = 1; value <= graph_size(graph); value++)
         if (graph_node(graph, value)->op == OP_MAP)
@@ -86,10 +86,10 @@ bool passes_run_until(const char *last, const Graph *from, Graph *to, Arena *are
     int count = last ? count_until(last, passes, error) : INT32_MAX;
     bool done = count > 0 || (count == 0 && pass_run(&copy, from, to, arena, error));
     for (int i = 0; done && i < count && passes[i]; i++) {
-        if (!is_needed(passes[i], from))
+        if (count > 1 && !is_needed(passes[i], from))
             continue;
         Graph next = {0};
-        done = pass_run(passes[i], i == 0 ? from : to, &next, arena, error);
+        done = pass_run(passes[i], graph_size(to) ? to : from, &next, arena, error);
         graph_free(to);
         *to = next;
     }

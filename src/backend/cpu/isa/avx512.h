@@ -63,6 +63,28 @@ INLINE void store_first(void *address, Words words, int bytes) {
     _mm512_mask_storeu_epi8(address, ((uint64_t)1 << bytes) - 1, (__m512i)words);
 }
 
+#define OWN_ELEMENTS
+
+INLINE Words widen_shorts(const void *shorts) {
+    return (Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(shorts));
+}
+
+INLINE void store_low_bytes(void *bytes, Words words) {
+    narrow_bytes(bytes, (Ints)words);
+}
+
+INLINE Floats above(Floats x, Floats bound) {
+    return _mm512_max_ps(x, bound);
+}
+
+INLINE Words load_some_bytes(const void *address, int count) {
+    return (Words)_mm512_maskz_loadu_epi8(~0ull >> (64 - count), address);
+}
+
+INLINE void store_some_bytes(void *address, Words bytes, int count) {
+    _mm512_mask_storeu_epi8(address, ~0ull >> (64 - count), (__m512i)bytes);
+}
+
 INLINE Words look_up_bytes(const void *table, Words bytes) {
     return (Words)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)bytes);
 }

@@ -89,6 +89,17 @@ INLINE void store_results(TileShape shape, Sums sums, Results results) {
     }
 }
 
+INLINE void end_tile(TileShape shape, Sums sums, const Ending ending) {
+    const bool bytes = shape.type == TILE_BYTES;
+    const Type type = bytes ? INLAY_U8 : INLAY_F32;
+    each_strip (s) {
+        const EndingStrip strip = ending_strip(type, &ending, s * LANES, LANES);
+        each_token (t)
+            end_vector(type, &ending, strip, bytes ? __builtin_convertvector((Ints)sums[s][t], Floats) : sums[s][t],
+                       bytes, t * ending.token_bytes + (size_t)s * LANES * type_bytes(type));
+    }
+}
+
 INLINE void prefetch_inputs(TileShape shape, const FloatTile *tile, const float *const *inputs, size_t column) {
     if (is_plain(shape) && column % (ALIGNMENT / sizeof(float)) == 0 && tile->inputs_ahead)
         each_token (t)
@@ -125,6 +136,10 @@ INLINE void float_tile(TileShape shape, const FloatTile *tile) {
     }
     if (shape.type == FORMAT_BF16 && column < end)
         add_pair(shape, sums, weights, inputs, column, false);
+    if (is_plain(shape) && tile->ending) {
+        end_tile(shape, sums, *tile->ending);
+        return;
+    }
     if (is_plain(shape) && tile->results.values) {
         store_results(shape, sums, tile->results);
         return;

@@ -1,6 +1,7 @@
 // The one loop that multiplies floats, for weights and for attention: sum = fma(weight, input, sum), in ascending K.
 #pragma once
 
+#include "backend/cpu/kernels/ending.h"
 #include "backend/cpu/kernels/packed.h"
 
 // As a tile's type, this makes it the plain int8 tile. It is laid out and called as F32's, but each "column" is a word
@@ -22,6 +23,7 @@ typedef struct {
     const uint8_t *upcoming;
     int upcoming_lines;
     Results results;
+    const Ending *ending; // If not NULL, F32 tiles write f32 results by it, and int8 tiles u8, in place of `sums`.
 } FloatTile;
 
 enum { ROUND_STEPS = 4 };

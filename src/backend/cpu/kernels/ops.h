@@ -7,6 +7,7 @@ extern const Kernel ISA(constant), ISA(lookup), ISA(copy), ISA(elementwise), ISA
 extern const Kernel ISA(matmul), ISA(store), ISA(attend);
 extern const Kernel ISA(blend), ISA(linear_attend);
 extern const Kernel ISA(convolve), ISA(scan);
+extern const Kernel ISA(convolution), ISA(window_pool);
 extern const Kernel ISA(input), ISA(attend_span), ISA(pool);
 extern const Kernel ISA(gemm), ISA(rnn);
 extern const Kernel ISA(route), ISA(routed), ISA(mix), ISA(join);
