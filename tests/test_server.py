@@ -113,8 +113,9 @@ def test_256_clients_at_once_and_those_that_leave_or_stall_keep_memory_flat(inla
         server.wait_until_idle()
         return resident_bytes(server)
 
-    # The address sanitizer would otherwise hold freed memory back.
-    env = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":quarantine_size_mb=0"}
+    # The address sanitizer would otherwise hold freed memory back, in its quarantines and its allocator.
+    prompt_release = ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0:allocator_release_to_os_interval_ms=0"
+    env = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + prompt_release + ":malloc_context_size=0"}
     with Server(inlay, actor, "--memory", "40MB", env=env) as server:
         settled = max(crowd(), crowd())
         for _ in range(3):
