@@ -94,6 +94,8 @@ CASES = [
     Case(1, 1, 259, 5, (7,), (3,), **SAME),
     Case(1, 1, 256, 20, (3, 7), (3, 3), **SAME),  # Whole tiles lie in the padding.
     Case(1, 150, 1, 1, (4, 30), (3, 3), **SAME),
+    Case(1, 19, 1, 1, (3, 25), (2, 5), **SAME),
+    Case(1, 16, 1, 1, (3, 29), (2, 7), **SAME),
     Case(1, 32, 1, 1, (5, 61), (3, 3), (2, 2, 2), **SAME),
     Case(1, 3, 1, 1, (600,), (520,)),  # Too long for bytes to be summed as floats.
     Case(1, 1, 2, 2, (400,), (300,)),

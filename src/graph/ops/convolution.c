@@ -7,24 +7,25 @@ enum { MAX_CHANNELS = 1 << 24, MAX_TERMS = 1 << 28 };
 
 typedef struct {
     const Descriptor *x, *weights, *result;
+    bool pools; // It then has no weights, and x stands in.
 } Roles;
 
 static Roles roles_of(const Graph *graph, const Node *node) {
     const Descriptor *first = input_tensor(graph, node, 0);
     if (node->op == OP_WINDOW_POOL)
-        return (Roles){first, NULL, &node->tensor};
+        return (Roles){first, first, &node->tensor, true};
     const Descriptor *second = input_tensor(graph, node, 1);
     inlay_direction direction = node->convolution.direction;
-    return direction == INLAY_FORWARD         ? (Roles){first, second, &node->tensor}
-           : direction == INLAY_BACKWARD_DATA ? (Roles){&node->tensor, second, first}
-                                              : (Roles){first, &node->tensor, second};
+    return direction == INLAY_FORWARD         ? (Roles){first, second, &node->tensor, false}
+           : direction == INLAY_BACKWARD_DATA ? (Roles){&node->tensor, second, first, false}
+                                              : (Roles){first, &node->tensor, second, false};
 }
 
 // `axis` counts x's spatial axes.
 static WindowAxis window_axis(const Node *node, Roles roles, int axis) {
-    const inlay_window *window = roles.weights ? &node->convolution.window : &node->window_pool.window;
-    int64_t taps = roles.weights ? roles.weights->sizes[roles.weights->rank - roles.x->rank + 2 + axis]
-                                 : node->window_pool.sizes[axis];
+    const inlay_window *window = !roles.pools ? &node->convolution.window : &node->window_pool.window;
+    int64_t taps = !roles.pools ? roles.weights->sizes[roles.weights->rank - roles.x->rank + 2 + axis]
+                                : node->window_pool.sizes[axis];
     return (WindowAxis){roles.x->sizes[2 + axis],         roles.result->sizes[2 + axis],      taps,
                         larger(window->strides[axis], 1), larger(window->dilations[axis], 1), window->before[axis]};
 }
@@ -32,7 +33,7 @@ static WindowAxis window_axis(const Node *node, Roles roles, int axis) {
 Geometry window_geometry(const Graph *graph, const Node *node) {
     Roles roles = roles_of(graph, node);
     Geometry geometry = {roles.x->sizes[0], (int)roles.x->sizes[1], 1, 1, .taps = 1};
-    if (roles.weights) {
+    if (!roles.pools) {
         int grouped = roles.weights->rank - roles.x->rank;
         geometry.groups = grouped ? (int)roles.weights->sizes[0] : 1;
         geometry.outputs = (int)roles.weights->sizes[grouped];
@@ -75,7 +76,7 @@ static bool slide(const Node *node, Roles roles, const inlay_window *window, int
         if (extent > room && axis.source)
             return fail(error, "the window spans %" PRId64 " on axis %d, where x has %" PRId64 " with its padding",
                         extent, 2 + i, room);
-        if (!roles.weights && larger(axis.before, window->after[i]) >= extent)
+        if (roles.pools && larger(axis.before, window->after[i]) >= extent)
             return fail(error, "the padding on axis %d must be narrower than the window", 2 + i);
         sizes[2 + i] = extent > room ? 0 : (room - extent) / axis.stride + 1;
     }

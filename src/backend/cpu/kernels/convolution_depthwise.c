@@ -1,7 +1,7 @@
 // Each channel meets only its own taps, so channels lie in the lanes, and a few pixels of a row are summed together.
 #include "backend/cpu/kernels/convolution.h"
 
-enum { PIXELS = 7, BLOCK_CHANNELS = 128, ITEM_PRODUCTS = 1 << 16 };
+enum { PIXELS = 7, WIDEST = 7, BLOCK_CHANNELS = 128, ITEM_PRODUCTS = 1 << 16 };
 
 // `width` taps of a row of the window share their loads. The general case takes them one at a time.
 typedef struct {
@@ -37,7 +37,7 @@ INLINE void sum_channels(Type type, Sliding sliding, const Plan *plan, const Tab
     for (int channel = 0; channel < count; channel += LANES) {
         const size_t offset = table->shift + (size_t)(first + channel) * bytes;
         const uint8_t *const *pixels = table->pixels;
-        Floats sums[PIXELS] = {0}, factors[3];
+        Floats sums[PIXELS] = {0}, factors[WIDEST];
         for (int tap = 0; tap < taps; tap += sliding.width, pixels += span_of(sliding)) {
             unrolled_for (int t = 0; t < sliding.width; t++, weights += LANES * bytes)
                 factors[t] = load_elements(type == INLAY_U8 ? INLAY_S8 : type, weights);
@@ -66,6 +66,10 @@ INLINE void sum_channels(Type type, Sliding sliding, const Plan *plan, const Tab
 INLINE void sum_as(Type type, const Job *job, const Table *table, const PixelSums *done, float *out) {
     if (job->sliding.width == 1)
         sum_channels(type, (Sliding){1, 1}, job->plan, table, done, out);
+    else if (job->sliding.width == 5)
+        sum_channels(type, (Sliding){5, 1}, job->plan, table, done, out);
+    else if (job->sliding.width == WIDEST)
+        sum_channels(type, (Sliding){WIDEST, 1}, job->plan, table, done, out);
     else if (job->sliding.stride == 1)
         sum_channels(type, (Sliding){3, 1}, job->plan, table, done, out);
     else
@@ -169,10 +173,16 @@ static size_t scratch_bytes(const Plan *plan) {
     return 2 * pixel_room(plan) + sizeof(void *) * PIXELS * plan->shape.taps;
 }
 
+static Sliding sliding_for(WindowAxis axis) {
+    if (axis.dilation == 1 && axis.stride == 1 && (axis.taps == 5 || axis.taps == WIDEST))
+        return (Sliding){(int)axis.taps, 1};
+    return axis.dilation == 1 && axis.stride <= 2 && axis.taps % 3 == 0 ? (Sliding){3, (int)axis.stride}
+                                                                        : (Sliding){1, 1};
+}
+
 static void run(const Plan *plan) {
     const WindowAxis axis = plan->shape.axes[2];
-    const bool slides = axis.taps % 3 == 0 && axis.dilation == 1 && axis.stride <= 2;
-    Job job = {plan, slides ? (Sliding){3, (int)axis.stride} : (Sliding){1, 1}, plan->pixels / axis.result,
+    Job job = {plan, sliding_for(axis), plan->pixels / axis.result,
                divide_up(ITEM_PRODUCTS / plan->shape.taps + 1, axis.result * plan->shape.groups)};
     ISA(share_out)(plan->call, compute_rows, &job, divide_up(job.row_count, job.rows_per_item));
 }

@@ -51,7 +51,7 @@ INLINE void pool_strips(Type type, bool maximum, int strips, int count, const Co
                                        across * covered->steps[2];
                 unrolled_for (int s = 0; s < strips; s++) {
                     Floats x = load_some_elements(type, pixel + s * strip_bytes, count);
-                    values[s] = !maximum ? values[s] + x : choose(x == x, at_least(values[s], x), x);
+                    values[s] = !maximum ? values[s] + x : choose(x >= -INFINITY, at_least(values[s], x), x);
                 }
             }
     unrolled_for (int s = 0; s < strips; s++)
