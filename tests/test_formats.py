@@ -55,7 +55,7 @@ def test_model_in_each_format(inlay, tmp_path, kind):
     if kind in ("F32", "F16"):
         assert distance(found, expected) < TOLERANCE
     else:
-        # The CPU backend may round a matmul's inputs. It must lose no more than transformers does with the same rounding.
+        # The CPU backend may round a matmul's inputs, and must lose no more than transformers does by that rounding.
         round_inputs(model, (lambda x: x.bfloat16().float()) if kind == "BF16" else to_int8_and_back)
         assert np.linalg.norm(found - expected) < 1.1 * np.linalg.norm(transformers_logits(model) - expected)
     for chunk, threads in [("1", "1"), ("5", "3"), ("32", "2")]:
