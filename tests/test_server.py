@@ -260,6 +260,14 @@ def test_a_template_that_writes_bos_gives_exactly_one(inlay, talker, tmp_path):
             )
 
 
+def test_a_loaded_model_has_its_listed_name(inlay, talker, hub):
+    hub.publish("owner/talker", {path.name: path.read_bytes() for path in talker.folder.iterdir()})
+    with Server(inlay, env={"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": None, "no_proxy": "127.0.0.1"}) as server:
+        server.ollama.pull("owner/talker")
+        server.ollama.generate("hf.co/owner/talker")
+        assert server.loaded() == [model.model for model in server.ollama.list().models] == ["owner/talker"]
+
+
 def test_the_context_is_a_cap(inlay, talker, actor, tmp_path):
     (tmp_path / "Other.v2.gguf").symlink_to(talker.folder)
     with Server(inlay, actor, tmp_path / "Other.v2.gguf", "--context", 10000) as server:

@@ -146,11 +146,30 @@ void ollama_tags(Exchange *exchange) {
     emit(&exchange->out, "]}");
 }
 
+typedef struct {
+    Exchange *exchange;
+    HubList stored;
+} Census;
+
+// Clients match this with /api/tags, whatever spelling loaded the model.
+static const char *listed_name(const Census *census, const Model *model) {
+    const char *name = model->name;
+    for (size_t i = 0; i < census->stored.count; i++) {
+        const HubModel *stored = &census->stored.models[i];
+        if (same(stored->name, model->name))
+            return model->name;
+        if (same(stored->path, model->path) && !is_named(census->exchange->server->settings, stored))
+            name = stored->name;
+    }
+    return name;
+}
+
 static void write_loaded(const Model *model, void *context) {
-    Exchange *exchange = context;
+    const Census *census = context;
+    Exchange *exchange = census->exchange;
     json_object *facts = library_json(exchange, inlay_model_describe(model->handle));
     double left = model->keep_alive - (model->users ? 0 : seconds_now() - model->last_used);
-    open_ollama_entry(exchange, listed_at(model->name, model->path, model->weight_bytes), facts);
+    open_ollama_entry(exchange, listed_at(listed_name(census, model), model->path, model->weight_bytes), facts);
     emit(&exchange->out, ",'expires_at':%t,'size_vram':0,'context_length':%d}",
          time(NULL) + (time_t)fmin(left, FOREVER_SECONDS), model->context);
     json_object_put(facts);
@@ -158,7 +177,10 @@ static void write_loaded(const Model *model, void *context) {
 
 void ollama_ps(Exchange *exchange) {
     emit(&exchange->out, "{'models':[");
-    models_visit(exchange->server->models, write_loaded, exchange);
+    Census census = {.exchange = exchange};
+    hub_list(&census.stored, &(HubError){0});
+    models_visit(exchange->server->models, write_loaded, &census);
+    hub_list_free(&census.stored);
     emit(&exchange->out, "]}");
 }
 
