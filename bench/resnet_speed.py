@@ -21,7 +21,7 @@ def main() -> None:
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     model: torch.nn.Module = ResNetForImageClassification.from_pretrained(folder)
     for layout in (torch.contiguous_format, torch.channels_last):
-        model.to(memory_format=layout)  # type: ignore[call-overload]
+        model.to(memory_format=layout)
         pixels = torch.randn(1, 3, 224, 224).contiguous(memory_format=layout)
         with torch.inference_mode():
             theirs = min(timeit.repeat(partial(model, pixels), number=1, repeat=RUNS)) * 1e3
