@@ -54,5 +54,5 @@ void namespace_set(Run *run, Dict *namespace, Value name, Value value);
 // What filters and tests share with the methods of strings.
 List string_lines(Run *run, const String *string, bool keeps_ends);
 bool string_has_case(Run *run, const String *string, Case wanted);
-Value string_replace(Run *run, const String *string, const String *old, const String *new, Value count);
+Value string_replace(Run *run, const String *string, const String *old, const String *new, Value most);
 Value string_join(Run *run, const String *separator, const List *items);

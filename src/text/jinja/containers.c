@@ -93,6 +93,7 @@ void dict_set(Run *run, Dict *dict, Value key, Value value) {
     }
     if (dict->count == dict->capacity)
         grow(run, dict);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a dict with room has entries.
     dict->entries[dict->count++] = (Entry){key, value};
     if (dict->table)
         *find_place(run, dict, key) = dict->count;
@@ -104,6 +105,7 @@ void dict_set_named(Run *run, Dict *dict, const char *name, Value value) {
 
 void dict_update(Run *run, Dict *dict, const Dict *other) {
     for (size_t i = 0; i < other->count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a dict with a count has entries.
         dict_set(run, dict, other->entries[i].key, other->entries[i].value);
 }
 

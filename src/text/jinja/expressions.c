@@ -1,4 +1,6 @@
 // Parses expressions, from the tightest binding to the loosest.
+#include <stdio.h>
+
 #include "base/sizes.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/parser.h"
@@ -31,8 +33,9 @@ void parser_refuse(Parser *parser, const char *wanted) {
 
 void parser_expect(Parser *parser, const char *spelling) {
     if (!parser_accepts(parser, spelling)) {
-        char quoted[16] = "'";
-        parser_refuse(parser, strcat(strncat(quoted, spelling, sizeof quoted - 3), "'"));
+        char quoted[16];
+        snprintf(quoted, sizeof quoted, "'%.13s'", spelling);
+        parser_refuse(parser, quoted);
     }
 }
 

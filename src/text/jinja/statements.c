@@ -137,7 +137,7 @@ static Node *parse_with(Parser *parser) {
             parser_expect(parser, ",");
         *target = parse_tuple(parser, parse_name_target);
         parser_expect(parser, "=");
-        *value = parse_expression(parser);
+        *value = parse_expression(parser); // NOLINT(clang-analyzer-core.NullDereference): no node is NULL.
     }
     with->body->body = parse_body(parser);
     expect_ending(parser, "endwith", with->line);
@@ -150,6 +150,7 @@ static Node *parse_parameters(Parser *parser) {
     for (Node **tail = &first; !parser_accepts(parser, ")"); tail = &(*tail)->next) {
         if (first)
             parser_expect(parser, ",");
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no node is NULL.
         *tail = parser_node(parser, (Node){NODE_NAME, .value = parser_expect_name(parser)});
         if (parser_accepts(parser, "="))
             (*tail)->subject = parse_expression(parser);

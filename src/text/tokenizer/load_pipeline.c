@@ -54,7 +54,7 @@ static bool decode_base64(Text *text) {
     char *out = (char *)text->data;
     uint32_t bits = 0;
     for (size_t i = 0; i < text->length && text->data[i] != '='; i++) {
-        const char *digit = memchr(digits, text->data[i], 64);
+        const char *digit = text->data[i] ? strchr(digits, text->data[i]) : NULL;
         if (!digit)
             return false;
         bits = bits << 6 | (uint32_t)(digit - digits);

@@ -35,7 +35,7 @@ int64_t read_hexadecimal(Text text, size_t at, size_t count) {
         return -1;
     int64_t value = 0;
     for (size_t i = at; i < at + count; i++) {
-        int digit = text.data[i], letter = digit | 0x20;
+        int digit = (unsigned char)text.data[i], letter = digit | 0x20;
         if (digit >= '0' && digit <= '9')
             value = value * 16 + digit - '0';
         else if (letter >= 'a' && letter <= 'f')

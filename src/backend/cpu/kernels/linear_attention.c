@@ -12,7 +12,7 @@
 enum { SLICE_VECTORS = LANES == 16 ? 4 : 2, SLICE = SLICE_VECTORS * LANES, BLOCK_TOKENS = 32, STATE_AHEAD = 4096 };
 _Static_assert(LINEAR_STATE_COLUMNS % SLICE == 0, "slices must fill the state");
 
-#define each_vector(v) unrolled_for (int v = 0; v < SLICE_VECTORS; v++)
+#define each_vector(v) unrolled_for (int(v) = 0; (v) < SLICE_VECTORS; (v)++)
 
 // What a token brings to the sweep. The arrays lie in scratch, padded to whole vectors and slices.
 typedef struct {
