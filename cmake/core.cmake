@@ -1,11 +1,15 @@
 # The tensor library: base to backend. It needs only libc.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
-list(REMOVE_ITEM core_sources ${kernel_sources})
+file(GLOB tensor_api_sources CONFIGURE_DEPENDS src/backend/api/*.c)
+list(REMOVE_ITEM core_sources ${kernel_sources} ${tensor_api_sources})
 
 add_library(inlay_core OBJECT ${core_sources})
 target_include_directories(inlay_core PUBLIC src include)
 target_link_libraries(inlay_core PUBLIC Threads::Threads m)
+
+add_library(inlay_tensor_api OBJECT ${tensor_api_sources})
+target_link_libraries(inlay_tensor_api PUBLIC inlay_core)
 
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)

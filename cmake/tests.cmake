@@ -5,7 +5,7 @@ target_include_directories(support_for_tests PUBLIC src tests)
 # It needs only libc, so that it can be cross-built.
 file(GLOB backend_checks CONFIGURE_DEPENDS tests/backends/*.c)
 add_executable(check_backends ${backend_checks} ${kernel_objects})
-target_link_libraries(check_backends PRIVATE inlay_core support_for_tests)
+target_link_libraries(check_backends PRIVATE inlay_tensor_api inlay_core support_for_tests)
 set_target_properties(check_backends PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 add_test(NAME check_backends COMMAND check_backends)
 
@@ -24,9 +24,4 @@ if(NOT INLAY_CORE_ONLY)
     endif()
   endforeach()
   target_link_libraries(hub PRIVATE inlay_hub)
-
-  # The tensor library alone, which tests/tensors.py loads.
-  add_library(inlay_tensors MODULE src/runtime/api/results.c src/files/lz4.c ${kernel_objects})
-  target_link_libraries(inlay_tensors PRIVATE inlay_core PkgConfig::ENGINE)
-  set_target_properties(inlay_tensors PROPERTIES LIBRARY_OUTPUT_DIRECTORY tests)
 endif()

@@ -38,7 +38,7 @@ class Refused(Exception):
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(BUILD / "tests" / "libinlay_tensors.so"))
+    loaded = ctypes.CDLL(str(BUILD / "libinlay_tensors.so"))
     for name, result in RESULTS.items():
         if hasattr(loaded, "inlay_" + name):
             getattr(loaded, "inlay_" + name).restype = result
