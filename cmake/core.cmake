@@ -1,15 +1,11 @@
 # The tensor library: base to backend. It needs only libc.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
-file(GLOB tensor_api_sources CONFIGURE_DEPENDS src/backend/api/*.c)
-list(REMOVE_ITEM core_sources ${kernel_sources} ${tensor_api_sources})
+list(REMOVE_ITEM core_sources ${kernel_sources})
 
 add_library(inlay_core OBJECT ${core_sources})
 target_include_directories(inlay_core PUBLIC src include)
 target_link_libraries(inlay_core PUBLIC Threads::Threads m)
-
-add_library(inlay_tensor_api OBJECT ${tensor_api_sources})
-target_link_libraries(inlay_tensor_api PUBLIC inlay_core)
 
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)
@@ -24,7 +20,7 @@ endif()
 # The kernels are compiled once for each instruction set, and one set is chosen at run time.
 macro(add_instruction_set name)
   add_library(kernels_${name} OBJECT ${kernel_sources})
-  target_include_directories(kernels_${name} PRIVATE src)
+  target_include_directories(kernels_${name} PRIVATE src include)
   target_compile_definitions(kernels_${name} PRIVATE ISA_NAME=${name} ISA_HEADER="backend/cpu/isa/${name}.h")
   # Full debug information on the unrolled tiles would triple their compile time.
   target_compile_options(kernels_${name} PRIVATE -g1 ${ARGN})

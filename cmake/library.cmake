@@ -1,7 +1,6 @@
 # The engine's layers, files to runtime, and the two libraries that hold everything.
 pkg_check_modules(ENGINE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash liblz4 libjpeg libpng libwebpdemux libwebp)
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS src/files/*.c src/text/*.c src/image/*.c src/models/*.c src/runtime/*.c)
-list(FILTER engine_sources EXCLUDE REGEX src/files/lz4.c)
 
 add_library(inlay_engine OBJECT ${engine_sources})
 target_link_libraries(inlay_engine PUBLIC inlay_core PkgConfig::ENGINE)
@@ -22,8 +21,3 @@ foreach(library inlay_static inlay_shared)
   target_include_directories(${library} PUBLIC include)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME inlay LINKER_LANGUAGE C)
 endforeach()
-
-# tensor.h's functions stay in a library of their own until that header is public.
-add_library(inlay_tensors SHARED src/runtime/api/results.c src/files/lz4.c ${kernel_objects})
-target_link_libraries(inlay_tensors PRIVATE inlay_tensor_api inlay_core PkgConfig::ENGINE)
-target_include_directories(inlay_tensors PUBLIC src include)

@@ -1,11 +1,11 @@
 file(GLOB support_sources CONFIGURE_DEPENDS tests/support/*.c)
 add_library(support_for_tests STATIC ${support_sources})
-target_include_directories(support_for_tests PUBLIC src tests)
+target_include_directories(support_for_tests PUBLIC src include tests)
 
 # It needs only libc, so that it can be cross-built.
 file(GLOB backend_checks CONFIGURE_DEPENDS tests/backends/*.c)
 add_executable(check_backends ${backend_checks} ${kernel_objects})
-target_link_libraries(check_backends PRIVATE inlay_tensor_api inlay_core support_for_tests)
+target_link_libraries(check_backends PRIVATE inlay_core support_for_tests)
 set_target_properties(check_backends PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
 add_test(NAME check_backends COMMAND check_backends)
 

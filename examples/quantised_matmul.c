@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 enum { TOKENS = 8, INPUTS = 512, OUTPUTS = 256 };
 

@@ -10,7 +10,7 @@
 #include <jpeglib.h>
 #include <json-c/json.h>
 
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 enum { SIDE = 224, RESIZED = 256, CLASSES = 1000, SHOWN = 5, NAME = 128 };
 
@@ -123,12 +123,12 @@ static inlay_program *compile_resnet(const Net *net) {
     inlay_descriptor pixels, matrix, vector;
     inlay_describe(&pixels, INLAY_F32, 4, (int64_t[]){1, 3, SIDE, SIDE}, "nhwc");
     inlay_value x = relu(net, convolve(net, "embedder", "embedder", inlay_graph_input(graph, &pixels), 2));
-    x = inlay_pooling(graph, x, INLAY_MAXIMUM, (int32_t[]){3, 3},
+    x = inlay_pooling(graph, x, INLAY_POOL_MAXIMUM, (int32_t[]){3, 3},
                       &(inlay_window){.strides = {2, 2}, .before = {1, 1}, .after = {1, 1}});
     for (int stage = 0; stage < 4; stage++)
         for (int index = 0; index < depths[stage]; index++)
             x = bottleneck(net, stage, index, x);
-    x = inlay_pooling(graph, x, INLAY_AVERAGE, (int32_t[]){SIDE / 32, SIDE / 32}, NULL);
+    x = inlay_pooling(graph, x, INLAY_POOL_AVERAGE, (int32_t[]){SIDE / 32, SIDE / 32}, NULL);
     const float *weights = find(net, "classifier.1", "weight", 4, CLASSES, &matrix);
     const float *bias = find(net, "classifier.1", "bias", 1, CLASSES, &vector);
     inlay_convolution_options classifier = {.bias = constant(net, &vector, bias)};

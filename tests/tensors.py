@@ -1,4 +1,4 @@
-"""The tensor library through ctypes. Build the target inlay_tensors first.
+"""The tensor library through ctypes. Build the target inlay_shared first.
 
     graph = Graph()
     x = graph.input(describe("f32", [2, 3], "ba"))
@@ -25,6 +25,7 @@ RESULTS = {
     "compile": c_void_p,
     "program_argument": c_void_p,
     "graph_dump": c_void_p,
+    "descriptor_text": c_void_p,
     "last_error": c_char_p,
     "descriptor_size": c_int64,
     "descriptor_offset": c_int64,
@@ -38,7 +39,7 @@ class Refused(Exception):
 
 @functools.cache
 def library():
-    loaded = ctypes.CDLL(str(BUILD / "libinlay_tensors.so"))
+    loaded = ctypes.CDLL(str(BUILD / "libinlay.so"))
     for name, result in RESULTS.items():
         if hasattr(loaded, "inlay_" + name):
             getattr(loaded, "inlay_" + name).restype = result
@@ -63,6 +64,13 @@ def call(name, *arguments, failure=(-1, None)):
     if result in failure:
         raise Refused(library().inlay_last_error().decode())
     return result
+
+
+def call_for_text(name, *arguments):
+    address = call(name, *arguments)
+    text = ctypes.string_at(address).decode()
+    library().inlay_free(c_void_p(address))
+    return text
 
 
 def guarded(size, fill=0xA5):
@@ -110,6 +118,9 @@ class Descriptor(Structure):
 
     def __eq__(self, other):
         return bool(call("descriptor_equal", self, other))
+
+    def __repr__(self):
+        return call_for_text("descriptor_text", self)
 
     def __hash__(self):
         return call("descriptor_hash", self)
@@ -198,10 +209,7 @@ class Graph:
         return call("graph_output", self.handle, value, layout)
 
     def dump(self, after=None, graphviz=False):
-        address = call("graph_dump", self.handle, None, after, int(graphviz))
-        text = ctypes.string_at(address).decode()
-        library().inlay_free(c_void_p(address))
-        return text
+        return call_for_text("graph_dump", self.handle, None, after, int(graphviz))
 
     def compile(self, backend=None, threads=2):
         options = Options(backend and backend.encode(), threads)
@@ -212,8 +220,9 @@ class Program:
     def __init__(self, handle, is_output):
         self.handle, self.is_output = c_void_p(handle), is_output
         weakref.finalize(self, library().inlay_program_close, self.handle)
-        addresses = [call("program_argument", self.handle, index) for index in range(len(is_output))]
+        addresses = [call("program_argument", self.handle, index) for index in range(call("program_argument_count", self.handle))]
         self.arguments = [Descriptor.from_buffer_copy(ctypes.cast(a, POINTER(Descriptor)).contents) for a in addresses]
+        assert [call("program_writes", self.handle, index) for index in range(len(is_output))] >= is_output
 
     def run(self, *buffers):
         """Takes an array of raw bytes for each argument."""

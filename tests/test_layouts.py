@@ -306,3 +306,17 @@ def test_bad_descriptors():
     ]:
         with pytest.raises(Refused, match=cause):
             attempt()
+
+
+def test_packed_rnn_weights_are_a_kind_of_their_own():
+    sizes = [2, 1, 37, 4, 70]
+    for type, tag in (("f32", "ldOgi64o"), ("s8", "ldOgI64o4i_s8s8")):
+        packed, blocked = describe(type, sizes, "packed_rnn64"), describe(type, sizes, tag)
+        assert repr(packed) == f"{type} 2x1x37x4x70 packed_rnn64"
+        assert packed.layout != blocked.layout and packed == blocked and hash(packed) == hash(blocked)
+        plain = describe(type, sizes, "ldigo")
+        values = plain.pack(np.random.default_rng(7).integers(-128, 128, sizes))
+        assert np.array_equal(reorder(packed, reorder(plain, values, packed), plain), values)
+    for type, rank, tag in (("f32", 4, "64"), ("bf16", 5, "64"), ("f32", 5, ""), ("f32", 5, "0"), ("f32", 5, "8i")):
+        with pytest.raises(Refused, match="the tag 'packed_rnn"):
+            describe(type, sizes[:rank], "packed_rnn" + tag)

@@ -29,10 +29,12 @@ def test_sessions_threads_and_misuse(driver, talker):
     driver("library")(talker.folder)
 
 
-def test_the_shared_library_exports_the_header_and_nothing_else(build):
-    symbols = subprocess.check_output(["nm", "-D", "--defined-only", build / "libinlay.so"], text=True)
-    declared = re.findall(r"^\w.*\b(inlay_\w+)\(", (ROOT / "include/inlay/inlay.h").read_text(), re.MULTILINE)
-    assert set(re.findall(r" T ([a-z]\w+)", symbols)) == set(declared)
+@pytest.mark.parametrize(("library", "table"), [("libinlay.so", "--dynamic"), ("libinlay.a", "--extern-only")])
+def test_a_library_exports_the_headers_and_nothing_else(build, library, table):
+    symbols = subprocess.check_output(["nm", table, "--defined-only", build / library], text=True)
+    headers = "".join(header.read_text() for header in (ROOT / "include/inlay").glob("*.h"))
+    declared = set(re.findall(r"^\w.*\b(inlay_\w+)\(", headers, re.MULTILINE))
+    assert {"inlay_step", "inlay_matmul"} <= declared == set(re.findall(r" T ([a-z]\w+)", symbols))
 
 
 def test_the_example_answers(build, smollm2):

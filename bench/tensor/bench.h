@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 #include "base/sizes.h"
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 // Each group, and the file that has it.
 #define EACH_GROUP(X)              \

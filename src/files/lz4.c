@@ -2,7 +2,7 @@
 #include <lz4.h>
 #include <lz4hc.h>
 
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 static int32_t compress(const void *from, int32_t size, void *to, int32_t capacity) {
     return LZ4_compress_HC(from, to, size, capacity, LZ4HC_CLEVEL_DEFAULT);

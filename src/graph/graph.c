@@ -35,7 +35,7 @@ static bool check_tensor(const Graph *graph, Node *node, Error *error) {
         return false;
     if (descriptor_is_placed(&given) && given.type == node->tensor.type && descriptor_same_sizes(&given, &node->tensor))
         node->tensor = given;
-    if (node->tensor.layout == INLAY_EMPTY)
+    if (node->tensor.layout == INLAY_LAYOUT_EMPTY)
         return fail(error, "the result has no descriptor, or overflows once it is padded");
     if (node->updates && graph_input(graph, node, node->updates - 1)->op != OP_ARGUMENT)
         return fail(error, "only an input of the graph can be updated in place");

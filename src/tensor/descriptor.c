@@ -24,7 +24,7 @@ static Descriptor unplaced(Type type, int rank, const int64_t *sizes) {
     static const Descriptor empty; // Quicker to copy than a struct of this size is to clear.
     Descriptor descriptor = empty;
     descriptor.type = type;
-    descriptor.layout = INLAY_ANY;
+    descriptor.layout = INLAY_LAYOUT_ANY;
     descriptor.rank = rank;
     for (int axis = 0; axis < rank; axis++)
         descriptor.sizes[axis] = descriptor.padded[axis] = sizes[axis];
@@ -40,7 +40,7 @@ bool descriptor_any(Descriptor *out, Type type, int rank, const int64_t *sizes, 
 
 Descriptor descriptor_plain(const Descriptor *like) {
     Descriptor plain = unplaced(like->type, like->rank, like->sizes);
-    plain.layout = INLAY_BLOCKED;
+    plain.layout = INLAY_LAYOUT_BLOCKED;
     int64_t stride = 1;
     for (int axis = plain.rank - 1; axis >= 0; stride *= larger(plain.sizes[axis--], 1))
         plain.strides[axis] = stride;
@@ -77,7 +77,7 @@ static bool check_blocks(const Descriptor *descriptor, Error *error) {
 }
 
 static bool check_padding(const Descriptor *descriptor, Error *error) {
-    bool winograd = descriptor->layout == INLAY_WINOGRAD;
+    bool winograd = descriptor->layout == INLAY_LAYOUT_WINOGRAD;
     if (winograd && (descriptor->rank < 4 || !type_is_float(descriptor->type)))
         return fail(error, "Winograd weights are floats, with four axes at least");
     for (int axis = 0; axis < descriptor->rank; axis++) {
@@ -119,17 +119,21 @@ static bool check_strides(const Descriptor *descriptor, Error *error) {
 }
 
 bool descriptor_check(const Descriptor *descriptor, Error *error) {
-    if (descriptor->layout == INLAY_EMPTY)
+    if (descriptor->layout == INLAY_LAYOUT_EMPTY)
         return fail(error, "the descriptor is empty");
-    if ((unsigned)descriptor->layout > INLAY_WINOGRAD)
+    if ((unsigned)descriptor->layout > INLAY_LAYOUT_PACKED_RNN)
         return fail(error, "the layout %d is unknown", descriptor->layout);
     if (!check_shape(descriptor->type, descriptor->rank, descriptor->sizes, error))
         return false;
+    if (descriptor->layout == INLAY_LAYOUT_PACKED_RNN &&
+        (descriptor->rank != 5 || !descriptor->block_count ||
+         (descriptor->type != INLAY_F32 && descriptor->type != INLAY_S8)))
+        return fail(error, "packed RNN weights are f32 or s8, with five axes");
     if (descriptor->compensated_axes &&
         (descriptor->type != INLAY_S8 || descriptor->compensated_axes >> descriptor->rank))
         return fail(error, "only s8 weights have compensation");
-    return check_blocks(descriptor, error) &&
-           (descriptor->layout == INLAY_ANY || (check_padding(descriptor, error) && check_strides(descriptor, error)));
+    return check_blocks(descriptor, error) && (descriptor->layout == INLAY_LAYOUT_ANY ||
+                                               (check_padding(descriptor, error) && check_strides(descriptor, error)));
 }
 
 bool descriptor_strided(Descriptor *out, Type type, int rank, const int64_t *sizes, const int64_t *strides,
@@ -137,7 +141,7 @@ bool descriptor_strided(Descriptor *out, Type type, int rank, const int64_t *siz
     Descriptor strided;
     if (!descriptor_any(&strided, type, rank, sizes, error))
         return false;
-    strided.layout = INLAY_BLOCKED;
+    strided.layout = INLAY_LAYOUT_BLOCKED;
     memcpy(strided.strides, strides, rank * sizeof *strides);
     if (!check_strides(&strided, error))
         return false;
@@ -147,7 +151,7 @@ bool descriptor_strided(Descriptor *out, Type type, int rank, const int64_t *siz
 
 bool descriptor_view(Descriptor *out, const Descriptor *whole, const int64_t *sizes, const int64_t *starts,
                      Error *error) {
-    if (whole->layout != INLAY_BLOCKED || whole->compensated_axes)
+    if (whole->layout != INLAY_LAYOUT_BLOCKED || whole->compensated_axes)
         return fail(error, "only a plain, strided or blocked tensor has views");
     Descriptor view = *whole;
     for (int axis = 0; axis < whole->rank; axis++) {
@@ -237,10 +241,15 @@ static bool places_elements(const Descriptor *descriptor) {
     return descriptor_is_placed(descriptor) && descriptor_count(descriptor) > 0;
 }
 
+// Packed RNN weights equal the blocked layout that places them alike.
+static inlay_layout family_of(const Descriptor *descriptor) {
+    return descriptor->layout == INLAY_LAYOUT_PACKED_RNN ? INLAY_LAYOUT_BLOCKED : descriptor->layout;
+}
+
 bool descriptor_equal(const Descriptor *a, const Descriptor *b) {
     if (memcmp(a, b, sizeof *a) == 0)
         return true;
-    if (a->type != b->type || a->layout != b->layout || !descriptor_same_sizes(a, b))
+    if (a->type != b->type || family_of(a) != family_of(b) || !descriptor_same_sizes(a, b))
         return false;
     if (!places_elements(a))
         return true;
@@ -254,7 +263,7 @@ bool descriptor_equal(const Descriptor *a, const Descriptor *b) {
 }
 
 uint64_t descriptor_hash(const Descriptor *descriptor) {
-    uint64_t hash = hash_add(hash_add(descriptor->rank + 1, descriptor->type), descriptor->layout);
+    uint64_t hash = hash_add(hash_add(descriptor->rank + 1, descriptor->type), family_of(descriptor));
     for (int axis = 0; axis < descriptor->rank; axis++)
         hash = hash_add(hash, descriptor->sizes[axis]);
     if (!places_elements(descriptor))

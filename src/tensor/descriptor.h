@@ -29,7 +29,7 @@ Descriptor descriptor_plain(const Descriptor *like);
 Descriptor descriptor_with_tag(const Descriptor *like, const char *tag);
 
 static inline bool descriptor_is_placed(const Descriptor *descriptor) {
-    return descriptor->layout >= INLAY_BLOCKED;
+    return descriptor->layout >= INLAY_LAYOUT_BLOCKED;
 }
 
 // The product of the sizes of axes [first, end).
@@ -41,12 +41,12 @@ static inline int64_t descriptor_span(const Descriptor *descriptor, int first, i
 }
 
 static inline int64_t descriptor_count(const Descriptor *descriptor) {
-    return descriptor->layout == INLAY_EMPTY ? 0 : descriptor_span(descriptor, 0, descriptor->rank);
+    return descriptor->layout == INLAY_LAYOUT_EMPTY ? 0 : descriptor_span(descriptor, 0, descriptor->rank);
 }
 
 // Without blocks or anything appended: element i is at offset + Σ i[axis] × strides[axis].
 static inline bool descriptor_is_strided(const Descriptor *descriptor) {
-    return descriptor->layout == INLAY_BLOCKED && !descriptor->block_count && !descriptor->compensated_axes;
+    return descriptor->layout == INLAY_LAYOUT_BLOCKED && !descriptor->block_count && !descriptor->compensated_axes;
 }
 
 int64_t descriptor_block(const Descriptor *descriptor, int axis); // All of the axis's blocks, multiplied.

@@ -5,7 +5,7 @@
 #include "tensor/winograd.h"
 
 static bool is_winograd(const Descriptor *descriptor) {
-    return descriptor->layout == INLAY_WINOGRAD;
+    return descriptor->layout == INLAY_LAYOUT_WINOGRAD;
 }
 
 static int item_rank(const Reordering *reordering) {

@@ -84,7 +84,7 @@ static bool parse_suffix(Descriptor *out, const char *suffix, const char *naming
         for (int axis = 0; axis < out->rank; axis++)
             out->compensated_axes |= (unsigned)(strchr(naming[0] == 'l' ? "ldgo" : "go", naming[axis]) != NULL) << axis;
     } else if (strcmp(suffix, "_wino2") == 0 || strcmp(suffix, "_wino4") == 0) {
-        out->layout = INLAY_WINOGRAD;
+        out->layout = INLAY_LAYOUT_WINOGRAD;
         for (int axis = (int)larger(out->rank - 2, 0); axis < out->rank; axis++)
             out->padded[axis] = suffix[5] - '0' + 2;
     } else if (*suffix) {
@@ -100,7 +100,7 @@ static bool has_blocks(const Descriptor *descriptor, int axis) {
 static bool parse(Descriptor *out, const char *tag, Error *error) {
     const char *naming = find_naming(tag, out->rank, error);
     const char *suffix = naming ? parse_blocks(out, tag + out->rank, naming, error) : NULL;
-    out->layout = INLAY_BLOCKED;
+    out->layout = INLAY_LAYOUT_BLOCKED;
     if (!suffix || !parse_suffix(out, suffix, naming, error))
         return false;
     size_t stride = 1;
@@ -131,14 +131,31 @@ static bool parse_fractal(Descriptor *out, Error *error) {
     return parse(out, tag, error);
 }
 
+static bool parse_packed_rnn(Descriptor *out, const char *band, Error *error) {
+    if (out->rank != 5 || !*band || strlen(band) > 4 || band[strspn(band, "0123456789")])
+        return fail(error, "it needs the five axes of ldigo, and ends with the outputs in a band, as in packed_rnn64");
+    char tag[32];
+    snprintf(tag, sizeof tag, out->type == INLAY_S8 ? "ldOgI%so4i_s8s8" : "ldOgi%so", band);
+    if (!parse(out, tag, error))
+        return false;
+    out->layout = INLAY_LAYOUT_PACKED_RNN;
+    return descriptor_check(out, error);
+}
+
+static bool parse_named(Descriptor *out, const char *tag, Error *error) {
+    static const char packed_rnn[] = "packed_rnn";
+    if (strncmp(tag, packed_rnn, sizeof packed_rnn - 1) == 0)
+        return parse_packed_rnn(out, tag + sizeof packed_rnn - 1, error);
+    return strcmp(tag, "FRACTAL_NZ") == 0 ? parse_fractal(out, error) : parse(out, tag, error);
+}
+
 bool descriptor_from_tag(Descriptor *out, Type type, int rank, const int64_t *sizes, const char *tag, Error *error) {
     Descriptor parsed;
     if (!descriptor_any(&parsed, type, rank, sizes, error))
         return false;
     if (!tag)
         parsed = descriptor_plain(&parsed);
-    else if (strcmp(tag, "any") != 0 &&
-             !(strcmp(tag, "FRACTAL_NZ") == 0 ? parse_fractal(&parsed, error) : parse(&parsed, tag, error)))
+    else if (strcmp(tag, "any") != 0 && !parse_named(&parsed, tag, error))
         return fail_in(error, "the tag '%.80s'", tag);
     *out = parsed;
     return true;
@@ -172,7 +189,7 @@ static void append_tag(DescriptorText *out, const Descriptor *descriptor) {
     }
     for (int i = 0; i < descriptor->block_count; i++)
         append(out, "%d%c", descriptor->block_sizes[i], 'a' + descriptor->block_axes[i]);
-    if (descriptor->layout == INLAY_WINOGRAD)
+    if (descriptor->layout == INLAY_LAYOUT_WINOGRAD)
         append(out, "_wino%d", (int)descriptor->padded[descriptor->rank - 1] - 2);
     append(out, "%s", descriptor->compensated_axes ? "_s8s8" : "");
 }
@@ -185,7 +202,10 @@ DescriptorText descriptor_text(const Descriptor *descriptor) {
     if (!descriptor_is_placed(descriptor))
         return out;
     append(&out, " ");
-    append_tag(&out, descriptor);
+    if (descriptor->layout == INLAY_LAYOUT_PACKED_RNN)
+        append(&out, "packed_rnn%d", descriptor->block_sizes[0]);
+    else
+        append_tag(&out, descriptor);
     for (int axis = 0; !descriptor_is_dense(descriptor) && axis < descriptor->rank; axis++)
         append(&out, "%s%" PRId64, axis ? "," : " strides ", descriptor->strides[axis]);
     if (descriptor->offset)

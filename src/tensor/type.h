@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "tensor/tensor_types.h"
+#include <inlay/tensor_types.h>
 
 typedef inlay_type Type;
 

@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu.h"
 #include "base/report.h"
 #include "check.h"
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 static inlay_value constant(inlay_graph *graph, Sketch *sketch, Type type, int rank, const int64_t *sizes) {
     Descriptor tensor;

@@ -3,7 +3,7 @@
 
 #include "base/report.h"
 #include "graph/graph.h"
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 struct inlay_graph {
     Graph graph;

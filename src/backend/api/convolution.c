@@ -34,13 +34,13 @@ inlay_value inlay_convolution_weights_gradient(inlay_graph *graph, inlay_value x
     return add_gradient(graph, x, gradient, weights, window, INLAY_BACKWARD_WEIGHTS);
 }
 
-inlay_value inlay_pooling(inlay_graph *graph, inlay_value x, inlay_pooling_kind kind, const int32_t *sizes,
+inlay_value inlay_pooling(inlay_graph *graph, inlay_value x, inlay_pooling_kind kind, const int32_t *taps,
                           const inlay_window *window) {
     const Descriptor *tensor = builder_tensor(graph, x, "x");
-    if (!tensor || !builder_given(graph, sizes, "list of sizes"))
+    if (!tensor || !builder_given(graph, taps, "list of taps"))
         return NO_VALUE;
     WindowPool pool = {.window = window ? *window : no_window, .kind = kind};
     for (int axis = 0; axis < smaller(tensor->rank - 2, WINDOW_AXES); axis++)
-        pool.sizes[axis] = sizes[axis];
+        pool.sizes[axis] = taps[axis];
     return builder_add(graph, &(Node){OP_WINDOW_POOL, {x}, .window_pool = pool});
 }

@@ -1,7 +1,7 @@
 // Types and descriptors.
 #include "base/report.h"
 #include "tensor/descriptor.h"
-#include "tensor/tensor.h"
+#include <inlay/tensor.h>
 
 int32_t inlay_type_size(inlay_type type) {
     return type_is_valid(type) ? type_bytes(type) : 0;
@@ -85,4 +85,12 @@ uint64_t inlay_descriptor_hash(const inlay_descriptor *descriptor) {
         return descriptor_hash(descriptor);
     report_null(&error);
     return 0;
+}
+
+char *inlay_descriptor_text(const inlay_descriptor *descriptor) {
+    Error error = {0};
+    Buffer out = {0};
+    if (check(descriptor, &error))
+        buffer_print(&out, "%s", descriptor->rank ? descriptor_text(descriptor).text : "empty");
+    return hand_over(&out, NULL, &error);
 }

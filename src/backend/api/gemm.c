@@ -122,6 +122,8 @@ static Value part_of(inlay_graph *graph, Value whole, int64_t start, int rank, c
 }
 
 inlay_value inlay_rnn(inlay_graph *graph, inlay_value x, const inlay_rnn_options *options, inlay_value *last_states) {
+    if (last_states)
+        *last_states = NO_VALUE;
     if (!builder_given(graph, options, "RNN's options") || !builder_tensor(graph, x, "x") ||
         !builder_tensor(graph, options->input_weights, "input_weights") ||
         !builder_tensor(graph, options->state_weights, "state_weights"))

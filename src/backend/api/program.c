@@ -64,6 +64,15 @@ void inlay_program_close(inlay_program *program) {
     free(program);
 }
 
+int32_t inlay_program_argument_count(const inlay_program *program) {
+    Error error = {0};
+    return check_given(program, "program", &error) ? program->argument_count : report_status(&error);
+}
+
+int32_t inlay_program_writes(const inlay_program *program, int32_t index) {
+    return inlay_program_argument(program, index) ? program->arguments[index].written : -1;
+}
+
 const inlay_descriptor *inlay_program_argument(const inlay_program *program, int32_t index) {
     Error error = {0};
     if (check_given(program, "program", &error) && index >= 0 && index < program->argument_count)

@@ -38,8 +38,8 @@ typedef struct {
     void (*run)(const Call *call); // On MAX_STEP_TOKENS rows at most, unless the op reads whole spans.
     void (*row)(const Call *call, int row, float *out); // The executor shares out the rows, and quantises them.
     // Says which layouts a tensor op wants. `layouts` comes with those that the inputs have and that the result is
-    // hoped to have; any may be INLAY_ANY. What is changed gets a reorder, and what is left INLAY_ANY becomes
-    // row-major.
+    // hoped to have; any may be INLAY_LAYOUT_ANY. What is changed gets a reorder, and what is left INLAY_LAYOUT_ANY
+    // becomes row-major.
     void (*choose)(const Graph *graph, const Node *node, Layouts *layouts);
     unsigned packs; // A bit for each input that, if it is a constant, only `prepare` reads. It is then not kept.
 } Kernel;

@@ -81,14 +81,14 @@ bool reference_window_pool(const Operands *operands) {
         int count = 0;
         for (int tap = 0; tap < geometry.taps; tap++) {
             int64_t at = source_of(&geometry, y % area, tap);
-            count += at >= 0 || kind == INLAY_AVERAGE_WITH_PADDING;
+            count += at >= 0 || kind == INLAY_POOL_AVERAGE_WITH_PADDING;
             if (at < 0)
                 continue;
             double value = operands->in[0][y / area * source_area(&geometry) + at];
             largest = value > largest || isnan(value) ? value : largest;
             sum += value;
         }
-        operands->out[y] = kind == INLAY_MAXIMUM ? largest : sum / (double)larger(count, 1);
+        operands->out[y] = kind == INLAY_POOL_MAXIMUM ? largest : sum / (double)larger(count, 1);
     }
     return true;
 }

@@ -150,17 +150,17 @@ bool convolution_shape(const Graph *graph, Node *node, Error *error) {
     if (node->convolution.direction == INLAY_FORWARD ? !forward_shape(graph, node, roles, sizes, error)
                                                      : !gradient_shape(graph, node, roles.x->rank, sizes, error))
         return false;
-    inlay_algorithm algorithm = node->convolution.algorithm;
-    if ((unsigned)algorithm > INLAY_WINOGRAD_4)
+    inlay_convolution_algorithm algorithm = node->convolution.algorithm;
+    if ((unsigned)algorithm > INLAY_CONVOLVE_WINOGRAD_4)
         return fail(error, "the algorithm %d is unknown", algorithm);
-    return algorithm < INLAY_WINOGRAD_2 || convolution_suits_winograd(graph, node) ||
+    return algorithm < INLAY_CONVOLVE_WINOGRAD_2 || convolution_suits_winograd(graph, node) ||
            fail(error, "the algorithm is Winograd's, which needs f32 and 3 x 3 taps without stride or dilation");
 }
 
 bool window_pool_shape(const Graph *graph, Node *node, Error *error) {
     Roles roles = roles_of(graph, node);
     const Descriptor *x = roles.x;
-    if ((unsigned)node->window_pool.kind > INLAY_AVERAGE_WITH_PADDING)
+    if ((unsigned)node->window_pool.kind > INLAY_POOL_AVERAGE_WITH_PADDING)
         return fail(error, "the kind %d is unknown", node->window_pool.kind);
     if (!is_wide_float(x->type) && !is_byte(x->type))
         return fail(error, "x is %s, expected f32, bf16, s8 or u8", type_name(x->type));

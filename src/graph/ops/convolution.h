@@ -10,7 +10,7 @@ enum { CONVOLUTION_SOURCE, CONVOLUTION_WEIGHTS, CONVOLUTION_BIAS, CONVOLUTION_SC
 typedef struct {
     inlay_window window;
     inlay_direction direction; // A gradient's node comes with its type and sizes.
-    inlay_algorithm algorithm;
+    inlay_convolution_algorithm algorithm;
     Type type;
     Activation activation;
     float ceiling; // If not 0, it bounds the result from above.

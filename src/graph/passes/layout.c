@@ -21,7 +21,7 @@ static const Descriptor *hoped_for(const Rewrite *rewrite, Value value) {
 }
 
 static void settle(Descriptor *tensor) {
-    if (tensor->layout == INLAY_ANY)
+    if (tensor->layout == INLAY_LAYOUT_ANY)
         *tensor = descriptor_plain(tensor);
 }
 
@@ -32,14 +32,14 @@ static void choose(const Graph *graph, const Node *node, Layouts *layouts) {
         layouts->inputs[0] = layouts->output;
     } else if (node->op == OP_REORDER) {
         if (node->inputs[1] && !descriptor_is_strided(&layouts->inputs[1]))
-            layouts->inputs[1].layout = INLAY_ANY;
+            layouts->inputs[1].layout = INLAY_LAYOUT_ANY;
     } else if (node->op == OP_VIEW) {
-        layouts->inputs[0].layout = INLAY_ANY;
+        layouts->inputs[0].layout = INLAY_LAYOUT_ANY;
     } else if (node->op != OP_DATA && !(graph->target && graph->target->choose(graph, node, layouts))) {
         for (int i = 0; i < MAX_INPUTS; i++)
             if (i != node->updates - 1)
-                layouts->inputs[i].layout = INLAY_ANY;
-        layouts->output.layout = INLAY_ANY;
+                layouts->inputs[i].layout = INLAY_LAYOUT_ANY;
+        layouts->output.layout = INLAY_LAYOUT_ANY;
     }
 }
 
@@ -51,7 +51,7 @@ static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted) 
     Node *node = rewrite_edit(rewrite, value);
     if (!descriptor_is_placed(wanted))
         return fail(rewrite->error, "%s overflows once it is padded", descriptor_text(&node->tensor).text);
-    if (node->tensor.layout == INLAY_ANY)
+    if (node->tensor.layout == INLAY_LAYOUT_ANY)
         node->tensor = *wanted;
     if (descriptor_equal(&node->tensor, wanted))
         return value;

@@ -50,7 +50,7 @@ static int band_for(const Geometry *shape, Type type) {
 
 // The side of a transformed tile, or 0. An equal layout may be described otherwise, so nothing else is read from it.
 static int winograd_side(const Descriptor *weights) {
-    return weights->layout == INLAY_WINOGRAD ? (int)weights->padded[weights->rank - 1] : 0;
+    return weights->layout == INLAY_LAYOUT_WINOGRAD ? (int)weights->padded[weights->rank - 1] : 0;
 }
 
 static Plan plan_convolution(const Call *call) {
@@ -138,15 +138,15 @@ static double cost(const Geometry *shape, int side) {
 }
 
 static int choose_side(const Graph *graph, const Node *node, const Geometry *shape, const Descriptor *weights) {
-    inlay_algorithm algorithm = node->convolution.algorithm;
-    if (algorithm != INLAY_FASTEST)
-        return algorithm == INLAY_WINOGRAD_4 ? 6 : algorithm == INLAY_WINOGRAD_2 ? 4 : 0;
+    inlay_convolution_algorithm algorithm = node->convolution.algorithm;
+    if (algorithm != INLAY_CONVOLVE_FASTEST)
+        return algorithm == INLAY_CONVOLVE_WINOGRAD_4 ? 6 : algorithm == INLAY_CONVOLVE_WINOGRAD_2 ? 4 : 0;
     if (!convolution_suits_winograd(graph, node))
         return 0;
     if (winograd_side(weights))
         return winograd_side(weights);
     // Weights that change would be transformed in every run.
-    if (!graph_input(graph, node, CONVOLUTION_WEIGHTS)->constant && weights->layout != INLAY_ANY)
+    if (!graph_input(graph, node, CONVOLUTION_WEIGHTS)->constant && weights->layout != INLAY_LAYOUT_ANY)
         return 0;
     int side = cost(shape, 6) < cost(shape, 4) ? 6 : 4;
     return cost(shape, side) < cost(shape, 0) && !is_depthwise(shape, weights->type) ? side : 0;
@@ -183,7 +183,7 @@ static void choose_layouts(const Graph *graph, const Node *node, Layouts *layout
     ISA(choose_channels_last)(of_weights ? source + 1 : &layouts->output);
     if (node->inputs[CONVOLUTION_SUM])
         ISA(choose_channels_last)(source + CONVOLUTION_SUM);
-    source[CONVOLUTION_BIAS].layout = source[CONVOLUTION_SCALES].layout = INLAY_ANY;
+    source[CONVOLUTION_BIAS].layout = source[CONVOLUTION_SCALES].layout = INLAY_LAYOUT_ANY;
     const int side = of_weights ? 0 : choose_side(graph, node, &shape, weights);
     char tag[24];
     if (of_weights)

@@ -45,9 +45,9 @@ static void choose_layouts(const Graph *graph, const Node *node, Layouts *layout
         choose_weights(gemm, &layouts->inputs[GEMM_B], a->type == INLAY_S8);
     for (int input = GEMM_BIAS; input <= GEMM_BLOCKS; input++)
         if (node->inputs[input] && (input != GEMM_INTO || !descriptor_is_strided(&layouts->inputs[input])))
-            layouts->inputs[input].layout = INLAY_ANY;
+            layouts->inputs[input].layout = INLAY_LAYOUT_ANY;
     if (!runs_along(&layouts->output, layouts->output.rank - 1))
-        layouts->output.layout = INLAY_ANY;
+        layouts->output.layout = INLAY_LAYOUT_ANY;
 }
 
 static size_t prepared_bytes(const Call *call) {

@@ -101,7 +101,7 @@ static void map_row(const Call *call, int row, float *out) {
 
 // Whether its elements fill the memory, so that an elementwise op need not know their order.
 static bool is_flat(const Descriptor *tensor) {
-    return tensor->layout == INLAY_BLOCKED && !tensor->offset &&
+    return tensor->layout == INLAY_LAYOUT_BLOCKED && !tensor->offset &&
            descriptor_bytes(tensor) == (size_t)descriptor_count(tensor) * type_bytes(tensor->type);
 }
 
@@ -121,12 +121,12 @@ static void choose_layouts(const Graph *graph, const Node *node, Layouts *layout
     else if (is_free && is_flat(&layouts->inputs[0]))
         layouts->output = layouts->inputs[0];
     else if (!is_free || !is_flat(&layouts->output))
-        layouts->output.layout = INLAY_ANY;
+        layouts->output.layout = INLAY_LAYOUT_ANY;
     for (int i = 0; i < MAP_INPUTS; i++) {
         if (is_free && node->inputs[i])
             layouts->inputs[i] = layouts->output;
         else
-            layouts->inputs[i].layout = INLAY_ANY;
+            layouts->inputs[i].layout = INLAY_LAYOUT_ANY;
     }
 }
 

@@ -368,7 +368,7 @@ static void run(const Call *call) {
     int bits = job.to_width == 4 ? INLAY_F32 : job.to_width == 2 ? BITS_16 : BITS_8;
     job.from_type = job.copies ? bits : (int)from->type;
     job.to_type = job.copies ? bits : (int)to->type;
-    if (from->layout == INLAY_WINOGRAD || to->layout == INLAY_WINOGRAD)
+    if (from->layout == INLAY_LAYOUT_WINOGRAD || to->layout == INLAY_LAYOUT_WINOGRAD)
         share_out(job, transform_filters, reorder_item_count(&job.reordering), ELEMENTS_PER_ITEM / 16);
     else
         visit_nests(&job.reordering, move_nest, &job);

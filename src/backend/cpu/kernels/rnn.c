@@ -44,11 +44,12 @@ static void choose_layouts(const Graph *graph, const Node *node, Layouts *layout
     *x = descriptor_with_tag(x, x->type == INLAY_U8 && x->sizes[2] % 4 ? "abC4c" : "abc");
     for (int input = RNN_INPUT_WEIGHTS; input <= RNN_STATE_WEIGHTS; input++) {
         layouts->inputs[input] = ISA(band_layout)(&layouts->inputs[input], "abEdc", 4);
+        layouts->inputs[input].layout = INLAY_LAYOUT_PACKED_RNN;
         layouts->inputs[input].compensated_axes = x->type == INLAY_U8 ? 0x1b : 0; // All but the summed one.
     }
     for (int input = RNN_BIAS; input <= RNN_WEIGHT_SCALES; input++)
-        layouts->inputs[input].layout = INLAY_ANY;
-    layouts->output.layout = INLAY_ANY;
+        layouts->inputs[input].layout = INLAY_LAYOUT_ANY;
+    layouts->output.layout = INLAY_LAYOUT_ANY;
 }
 
 static size_t scratch_bytes(const Call *call) {

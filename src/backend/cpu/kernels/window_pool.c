@@ -32,7 +32,7 @@ static Covered find_covered(const Plan *plan, const Origin *origin) {
         count *= covered.counts[i];
     }
     covered.first = source_pixel(plan, origin, (Tap){(int)skipped[0], (int)skipped[1], (int)skipped[2]});
-    bool padded = plan->call->node->window_pool.kind == INLAY_AVERAGE_WITH_PADDING;
+    bool padded = plan->call->node->window_pool.kind == INLAY_POOL_AVERAGE_WITH_PADDING;
     covered.divisor = (float)(padded ? plan->shape.taps : larger(count, 1));
     return covered;
 }
@@ -69,7 +69,7 @@ INLINE int pool_blocks(Type type, bool maximum, int channels, const Covered *cov
 static void pool_pixels(const void *argument, int64_t item, uint8_t *scratch) {
     const Job *job = argument;
     const Plan *plan = job->plan;
-    const bool maximum = plan->call->node->window_pool.kind == INLAY_MAXIMUM;
+    const bool maximum = plan->call->node->window_pool.kind == INLAY_POOL_MAXIMUM;
     const int count = (int)smaller(job->pixels, plan->pixels - item * job->pixels), channels = plan->shape.groups;
     const Type type = plan->type;
     Origin *origins = (Origin *)scratch;

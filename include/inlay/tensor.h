@@ -5,12 +5,12 @@
 //            first error, and every later call on it fails with that error, so checking inlay_compile is enough.
 // Ownership  Arguments are only borrowed, a constant's data until the graph is compiled. A program outlives its graph.
 //            Closing NULL does nothing.
+// Options    A zeroed struct of options gives the defaults, so set its fields by name.
 // Threads    A program may be run from many threads at once; a graph is built by one at a time.
 #ifndef INLAY_TENSOR_H
 #define INLAY_TENSOR_H
 
-#include <inlay/inlay.h>
-
+#include "inlay.h"
 #include "tensor_types.h"
 
 #ifdef __cplusplus
@@ -29,7 +29,7 @@ inlay_type inlay_accumulator_type(inlay_type source, inlay_type weights, inlay_t
 
 // Descriptors
 
-// `tag` is such as "nchw", "ba", "gOIhw4i16o4i_s8s8", "FRACTAL_NZ" or "any"; NULL is row-major.
+// `tag` is such as "nchw", "ba", "gOIhw4i16o4i_s8s8", "FRACTAL_NZ", "packed_rnn64" or "any"; NULL is row-major.
 int32_t inlay_describe(inlay_descriptor *out, inlay_type type, int32_t rank, const int64_t *sizes, const char *tag);
 int32_t inlay_describe_strided(inlay_descriptor *out, inlay_type type, int32_t rank, const int64_t *sizes,
                                const int64_t *strides);
@@ -40,8 +40,13 @@ int32_t inlay_describe_view(inlay_descriptor *out, const inlay_descriptor *whole
 
 int64_t inlay_descriptor_size(const inlay_descriptor *descriptor); // The bytes that its buffer needs.
 int64_t inlay_descriptor_offset(const inlay_descriptor *descriptor, const int64_t *index); // In elements.
-int32_t inlay_descriptor_equal(const inlay_descriptor *a, const inlay_descriptor *b);      // 1 if they place all alike.
-uint64_t inlay_descriptor_hash(const inlay_descriptor *descriptor); // The same for equal descriptors; 0 for NULL.
+
+// 1 if they place every element alike, 0 if not, and -1 if one is not valid. Equal descriptors have one hash.
+int32_t inlay_descriptor_equal(const inlay_descriptor *a, const inlay_descriptor *b);
+uint64_t inlay_descriptor_hash(const inlay_descriptor *descriptor); // 0 if it is not valid.
+
+// For people, such as "f32 1x40x7x7 aBcd16b". The text goes to inlay_free().
+char *inlay_descriptor_text(const inlay_descriptor *descriptor);
 
 // Graphs
 
@@ -60,7 +65,7 @@ int32_t inlay_graph_output(inlay_graph *graph, inlay_value value, const inlay_de
 inlay_value inlay_graph_constant(inlay_graph *graph, const inlay_descriptor *descriptor, const void *data,
                                  uint64_t size);
 
-// The value's type and sizes. Its layout may still be INLAY_ANY.
+// The value's type and sizes. Its layout may still be INLAY_LAYOUT_ANY.
 int32_t inlay_value_descriptor(inlay_graph *graph, inlay_value value, inlay_descriptor *out);
 
 // Programs
@@ -78,8 +83,12 @@ void inlay_program_close(inlay_program *program);
 // The graph after a pass (NULL for all, or "none"), with its layouts and memory plan. The text goes to inlay_free().
 char *inlay_graph_dump(inlay_graph *graph, const inlay_compile_options *options, const char *pass, int32_t graphviz);
 
-// An argument's descriptor, with INLAY_ANY resolved. It lives as long as the program.
+// An argument's descriptor has its layout chosen, and lives as long as the program.
+int32_t inlay_program_argument_count(const inlay_program *program);
 const inlay_descriptor *inlay_program_argument(const inlay_program *program, int32_t index);
+
+// 1 for an output or an input that is accumulated into, or else 0.
+int32_t inlay_program_writes(const inlay_program *program, int32_t index);
 
 // Takes a buffer for each argument. One that is written may overlap no other.
 int32_t inlay_run(const inlay_program *program, const inlay_buffer *buffers, int32_t count);
@@ -183,9 +192,9 @@ typedef struct inlay_convolution_options {
     inlay_value scales, bias; // f32, with an element for each of the result's channels.
     inlay_value sum;          // With the result's type and sizes.
     inlay_activation activation;
-    float ceiling;
+    float ceiling;   // 0 for none.
     inlay_type type; // The result's. Otherwise it is x's; or for int8, f32 with scales and s32 without.
-    inlay_algorithm algorithm;
+    inlay_convolution_algorithm algorithm;
 } inlay_convolution_options;
 
 // x is ncw, nchw or ncdhw, and the weights oiw, oihw or oidhw, after g if there are groups. `options` may be NULL.
@@ -198,8 +207,8 @@ inlay_value inlay_convolution_data_gradient(inlay_graph *graph, inlay_value grad
 inlay_value inlay_convolution_weights_gradient(inlay_graph *graph, inlay_value x, inlay_value gradient,
                                                const inlay_descriptor *weights, const inlay_window *window);
 
-// `sizes` has the window's taps along each axis after the images and the channels.
-inlay_value inlay_pooling(inlay_graph *graph, inlay_value x, inlay_pooling_kind kind, const int32_t *sizes,
+// `taps` has the window's size along each axis after the images and the channels. A NULL `window` is all zeros.
+inlay_value inlay_pooling(inlay_graph *graph, inlay_value x, inlay_pooling_kind kind, const int32_t *taps,
                           const inlay_window *window);
 
 #pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// The plain data of tensor.h, which the layers below its functions use too.
+// The plain data of tensor.h, which includes this file.
 #ifndef INLAY_TENSOR_TYPES_H
 #define INLAY_TENSOR_TYPES_H
 
@@ -35,10 +35,11 @@ typedef enum inlay_rounding { INLAY_ROUND_NEAREST_EVEN, INLAY_ROUND_DOWN, INLAY_
 enum { INLAY_MAX_RANK = 6, INLAY_MAX_BLOCKS = 12 };
 
 typedef enum inlay_layout {
-    INLAY_EMPTY,    // No tensor: a zeroed descriptor.
-    INLAY_ANY,      // The library chooses, when it compiles.
-    INLAY_BLOCKED,  // Plain, strided or blocked.
-    INLAY_WINOGRAD, // 3 × 3 weights, transformed along their last two axes, and then blocked.
+    INLAY_LAYOUT_EMPTY,      // No tensor: a zeroed descriptor.
+    INLAY_LAYOUT_ANY,        // The library chooses, when it compiles.
+    INLAY_LAYOUT_BLOCKED,    // Plain, strided or blocked.
+    INLAY_LAYOUT_WINOGRAD,   // 3 × 3 weights, transformed along their last two axes, and then blocked.
+    INLAY_LAYOUT_PACKED_RNN, // ldigo weights in the matmul's bands, with all the gates of a band together.
 } inlay_layout;
 
 // A tensor's type, sizes and place in memory. It owns nothing. Read its fields, but make it with inlay_describe and its
@@ -61,15 +62,24 @@ typedef struct inlay_buffer {
     uint64_t size; // In bytes.
 } inlay_buffer;
 
-// An entry for each axis after the images and the channels. A stride or dilation of 0 is 1, and NULL is all zeros.
+// An entry for each axis after the images and the channels. A stride or dilation of 0 is 1.
 typedef struct inlay_window {
     int32_t strides[3], dilations[3]; // Neighbouring taps have a dilation of 1.
     int32_t before[3], after[3];      // Padding.
 } inlay_window;
 
-typedef enum inlay_algorithm { INLAY_FASTEST, INLAY_DIRECT, INLAY_WINOGRAD_2, INLAY_WINOGRAD_4 } inlay_algorithm;
+typedef enum inlay_convolution_algorithm {
+    INLAY_CONVOLVE_FASTEST,
+    INLAY_CONVOLVE_DIRECT,
+    INLAY_CONVOLVE_WINOGRAD_2,
+    INLAY_CONVOLVE_WINOGRAD_4
+} inlay_convolution_algorithm;
 
-// INLAY_AVERAGE divides by the taps that meet x, and INLAY_AVERAGE_WITH_PADDING by all of them.
-typedef enum inlay_pooling_kind { INLAY_MAXIMUM, INLAY_AVERAGE, INLAY_AVERAGE_WITH_PADDING } inlay_pooling_kind;
+// INLAY_POOL_AVERAGE divides by the taps that meet x, and INLAY_POOL_AVERAGE_WITH_PADDING by all of them.
+typedef enum inlay_pooling_kind {
+    INLAY_POOL_MAXIMUM,
+    INLAY_POOL_AVERAGE,
+    INLAY_POOL_AVERAGE_WITH_PADDING
+} inlay_pooling_kind;
 
 #endif
