@@ -24,8 +24,10 @@ static void check_exact(FormatId format, int rows, int columns, int tokens) {
 CHECKS(formats) {
     for (size_t i = 0; i < COUNT_OF(all_formats); i++) {
         check_exact(all_formats[i], 1, 1, 1);
-        check_exact(all_formats[i], 67, 75, 29);  // Each size of tile.
-        check_exact(all_formats[i], 19, 1251, 8); // Several panels.
+        check_exact(all_formats[i], 67, 75, 29);    // Each size of tile.
+        check_exact(all_formats[i], 19, 1251, 9);   // Several panels.
+        for (int tokens = 6; tokens <= 8; tokens++) // The widest streamed tiles.
+            check_exact(all_formats[i], 35, 40, tokens);
     }
 }
 

@@ -6,7 +6,7 @@
 #define LANES 8
 #include "backend/cpu/isa/lanes.h"
 
-enum { TILE_STRIPS = 2, TILE_TOKENS = 4, FLOAT_TOKENS = 3, PANEL_GROUPS = 16 };
+enum { TILE_STRIPS = 2, TILE_TOKENS = 4, STREAMED_TOKENS = 4, FLOAT_TOKENS = 3, PANEL_GROUPS = 16 };
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
     return _mm256_fmadd_ps(a, b, c);

@@ -7,7 +7,7 @@
 #include "backend/cpu/isa/lanes.h"
 
 // Ice Lake manages one 512-bit load for two multiplies, so the integer tile is as square as the registers allow.
-enum { TILE_STRIPS = 3, TILE_TOKENS = 5, FLOAT_TOKENS = 6, PANEL_GROUPS = 15 };
+enum { TILE_STRIPS = 3, TILE_TOKENS = 5, STREAMED_TOKENS = 8, FLOAT_TOKENS = 6, PANEL_GROUPS = 15 };
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
     return _mm512_fmadd_ps(a, b, c);

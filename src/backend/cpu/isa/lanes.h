@@ -1,6 +1,7 @@
 // The vector types, once an instruction set's header has defined LANES. Such a header then gives:
 //
 //   TILE_STRIPS × TILE_TOKENS  the integer tile, in vectors of rows and in tokens; FLOAT_TOKENS, for the float tile
+//   STREAMED_TOKENS            the most that one tile takes while memory is the limit, even if its sums then spill
 //   PANEL_GROUPS               how much of K an expanded panel holds, to stay in the first cache
 //   multiply_add               a × b + c
 //   at_least, at_most          bounds that keep a NaN in x

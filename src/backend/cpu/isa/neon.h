@@ -7,7 +7,7 @@
 #include "backend/cpu/isa/lanes.h"
 #include "backend/cpu/isa/signed_dot.h"
 
-enum { TILE_STRIPS = 4, TILE_TOKENS = 3, FLOAT_TOKENS = 5, PANEL_GROUPS = 32 };
+enum { TILE_STRIPS = 4, TILE_TOKENS = 3, STREAMED_TOKENS = 3, FLOAT_TOKENS = 5, PANEL_GROUPS = 32 };
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
     return vfmaq_f32(c, a, b);

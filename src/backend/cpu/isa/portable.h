@@ -6,7 +6,7 @@
 #include "backend/cpu/isa/signed_dot.h"
 #include "tensor/half.h"
 
-enum { TILE_STRIPS = 2, TILE_TOKENS = 2, FLOAT_TOKENS = 2, PANEL_GROUPS = 32 };
+enum { TILE_STRIPS = 2, TILE_TOKENS = 2, STREAMED_TOKENS = 2, FLOAT_TOKENS = 2, PANEL_GROUPS = 32 };
 
 typedef int16_t Shorts __attribute__((vector_size(4 * LANES)));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(4 * LANES)));

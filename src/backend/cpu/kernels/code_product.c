@@ -16,29 +16,36 @@ INLINE int streamed_strips(int tokens) {
     return tokens * MOST_STRIPS <= (TILE_TOKENS + 1) * TILE_STRIPS ? MOST_STRIPS : MOST_STRIPS / 2;
 }
 
-#define DEFINE_TILES(tokens, name, ...)                                                          \
+#define EACH_STREAMED_COUNT(X, ...) EACH_TOKEN_COUNT(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+enum { MOST_STREAMED_TOKENS = 8 };
+
+#define DEFINE_STREAMED(tokens, name, ...)                                                       \
     static void streamed_##name##_##tokens(const CodeTile *tile) {                               \
-        if ((tokens) <= TILE_TOKENS)                                                             \
+        if ((tokens) <= STREAMED_TOKENS)                                                         \
             code_tile((TileShape){{__VA_ARGS__}, false, streamed_strips(tokens), tokens}, tile); \
-    }                                                                                            \
-    static void expanded_##name##_##tokens(const CodeTile *tile) {                               \
-        if ((tokens) <= TILE_TOKENS)                                                             \
-            code_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile);              \
     }
-#define DEFINE_LAYOUT(name, ...)                      \
-    EACH_TOKEN_COUNT(DEFINE_TILES, name, __VA_ARGS__) \
-    static void expand_##name(const CodeTile *tile) { \
-        expand_panel((Layout){__VA_ARGS__}, tile);    \
+#define DEFINE_EXPANDED(tokens, name, ...)                                          \
+    static void expanded_##name##_##tokens(const CodeTile *tile) {                  \
+        if ((tokens) <= TILE_TOKENS)                                                \
+            code_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile); \
+    }
+#define DEFINE_LAYOUT(name, ...)                            \
+    EACH_STREAMED_COUNT(DEFINE_STREAMED, name, __VA_ARGS__) \
+    EACH_TOKEN_COUNT(DEFINE_EXPANDED, name, __VA_ARGS__)    \
+    static void expand_##name(const CodeTile *tile) {       \
+        expand_panel((Layout){__VA_ARGS__}, tile);          \
     }
 EACH_LAYOUT(DEFINE_LAYOUT)
 
 typedef struct {
-    TileFunction *expand, *streamed[MOST_TILE_TOKENS], *expanded[MOST_TILE_TOKENS];
+    TileFunction *expand, *streamed[MOST_STREAMED_TOKENS], *expanded[MOST_TILE_TOKENS];
 } Tiles;
 
 #define TILE_ENTRY(tokens, name) name##_##tokens,
-#define TILES_ENTRY(name, ...) \
-    {expand_##name, {EACH_TOKEN_COUNT(TILE_ENTRY, streamed_##name)}, {EACH_TOKEN_COUNT(TILE_ENTRY, expanded_##name)}},
+#define TILES_ENTRY(name, ...)                           \
+    {expand_##name,                                      \
+     {EACH_STREAMED_COUNT(TILE_ENTRY, streamed_##name)}, \
+     {EACH_TOKEN_COUNT(TILE_ENTRY, expanded_##name)}},
 static const Tiles all_tiles[] = {EACH_LAYOUT(TILES_ENTRY)};
 
 static const uint8_t *strip_at(const Product *product, int row) {

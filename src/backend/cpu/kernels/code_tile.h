@@ -8,6 +8,7 @@
 #include "backend/cpu/kernels/packed.h"
 
 enum { MOST_STRIPS = 4 };
+_Static_assert(STREAMED_TOKENS >= TILE_TOKENS, "a tile's arrays are too small");
 
 typedef struct {
     Floats scale, offset;
@@ -122,15 +123,15 @@ typedef struct {
 typedef struct {
     const uint8_t *strips[MOST_STRIPS], *table;
     const Expanded *panel;
-    const Group *inputs[MOST_TILE_TOKENS];
+    const Group *inputs[STREAMED_TOKENS];
     unsigned group;
-    Floats sums[MOST_STRIPS][MOST_TILE_TOKENS];
+    Floats sums[MOST_STRIPS][STREAMED_TOKENS];
 } Cursor;
 
 INLINE void add_run(TileShape shape, Cursor *at, int run) {
     const Layout layout = shape.layout;
     const int words = layout.run_length / 4;
-    Words dots[MOST_STRIPS][MOST_TILE_TOKENS], codes[MOST_STRIPS];
+    Words dots[MOST_STRIPS][STREAMED_TOKENS], codes[MOST_STRIPS];
     each_token (t)
         each_strip (s)
             dots[s][t] = start_of(layout, &at->inputs[t][at->group], run);
@@ -145,7 +146,7 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
                 dots[s][t] = dot_add(dots[s][t], codes[s], input, value_bits(layout) == 8);
         }
     }
-    Floats products[MOST_STRIPS][MOST_TILE_TOKENS];
+    Floats products[MOST_STRIPS][STREAMED_TOKENS];
     each_strip (s) {
         RunScale run_scale =
             shape.expanded ? at->panel[s].runs[run] : unpack_run_scale(layout, at->strips[s], at->group, run);

@@ -154,7 +154,7 @@ INLINE int even_part(int total, int limit, int unit) {
 }
 
 INLINE bool product_expands(const Packed *matrix, int token_count) {
-    return format_is_quantised(matrix->format) && token_count > TILE_TOKENS;
+    return format_is_quantised(matrix->format) && token_count > STREAMED_TOKENS;
 }
 
 // Products start at multiples of this many rows, which hold whole tiles and whole Groups.
