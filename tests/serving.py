@@ -150,7 +150,7 @@ PHRASES = {
     "call": '<tool_call>\n{"name": "weather", "arguments": {"city": "  San',
     "called": ' José\\n"}}\n</tool_call>',
     "call again": '\n<tool_call>\n{"name": "clock", "arguments": {"zone": 9}}\n</tool_call>',
-    "patch": '<tool_call>\n{"name": "apply_patch", "arguments": {"input": "a\\nb"}}\n</tool_call>',
+    "patch": '<tool_call>\n{"name": "apply_patch", "arguments": {"input": "a\\nb\\ud836\\udc00"}}\n</tool_call>',
 }
 VOCABULARY, END = 49152, 2
 

@@ -338,7 +338,7 @@ def test_what_codex_sends(server, streams):
         "client_metadata": {"a": "b"},
     }
     first, second = response(server, streams, input=items, **settings, **act("patch", "call again")).output
-    assert (first.type, first.name, first.input) == ("custom_tool_call", "apply_patch", "a\nb")
+    assert (first.type, first.name, first.input) == ("custom_tool_call", "apply_patch", "a\nb\U0001d800")
     assert (second.type, second.name, second.namespace) == ("function_call", "clock", "home")
 
 

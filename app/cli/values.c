@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "private/json_pairs.h"
 
 void *needed(void *allocated) {
     if (!allocated)
@@ -62,7 +63,9 @@ const char *to_pretty_json(json_object *value) {
 json_object *parse_json(const char *text, size_t length, const char *name) {
     json_tokener *parser = needed(json_tokener_new_ex(128));
     json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    json_object *value = json_tokener_parse_ex(parser, text, (int)length + 1);
+    char *respelled = needed(spell_pairs_as_utf8(text, &length));
+    json_object *value = json_tokener_parse_ex(parser, respelled, (int)length + 1);
+    free(respelled);
     enum json_tokener_error status = json_tokener_get_error(parser);
     json_tokener_free(parser);
     if (json_object_is_type(value, json_type_object))

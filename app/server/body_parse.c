@@ -6,9 +6,10 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#include "private/json_pairs.h"
 #include "server/body.h"
 
-enum { MAX_DEPTH = 128, MAX_VALUES = 1 << 22, MAX_CONTAINERS = 1 << 18, ESCAPE_BYTES = 6 };
+enum { MAX_DEPTH = 128, MAX_VALUES = 1 << 22, MAX_CONTAINERS = 1 << 18 };
 enum { VALUE_BYTES = 64, CONTAINER_BYTES = 800 }; // About what json-c allocates.
 
 typedef struct {
@@ -29,25 +30,14 @@ static void keep(Scan *scan, size_t length) {
         *scan->written++ = *scan->at++;
 }
 
-// The code unit of \uXXXX, or -1.
-static int32_t escaped_unit(const char *text) {
-    char digits[5] = "";
-    if (text[0] != '\\' || text[1] != 'u')
-        return -1;
-    for (int i = 0; i < 4; i++)
-        if (!isxdigit((uint8_t)(digits[i] = text[2 + i])))
-            return -1;
-    return (int32_t)strtol(digits, NULL, 16);
-}
-
-static void scan_pair(Scan *scan, int32_t high) {
-    int32_t low = escaped_unit(scan->at + ESCAPE_BYTES);
-    if (high >= 0xDC00 || low < 0xDC00 || low > 0xDFFF) {
+static void scan_pair(Scan *scan) {
+    int32_t point = escaped_pair(scan->at, scan->end - scan->at);
+    if (!point) {
         complain(scan, "half of a surrogate pair");
         return;
     }
-    scan->written += utf8proc_encode_char(0x10000 + ((high - 0xD800) << 10) + low - 0xDC00, (uint8_t *)scan->written);
-    scan->at += 2 * ESCAPE_BYTES;
+    scan->written += utf8proc_encode_char(point, (uint8_t *)scan->written);
+    scan->at += PAIR_BYTES;
 }
 
 static void scan_character(Scan *scan) {
@@ -64,10 +54,10 @@ static void scan_string(Scan *scan) {
     bool holds_nul = false;
     keep(scan, 1);
     while (scan->at < scan->end && *scan->at != '"' && !rejected(scan->exchange)) {
-        int32_t unit = escaped_unit(scan->at);
+        int32_t unit = escaped_unit(scan->at, scan->end - scan->at);
         holds_nul |= unit == 0;
         if (unit >= 0xD800 && unit <= 0xDFFF)
-            scan_pair(scan, unit);
+            scan_pair(scan);
         else
             scan_character(scan);
     }

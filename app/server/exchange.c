@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "server/privacy.h"
 
@@ -76,12 +75,6 @@ void *exchange_start(Exchange *exchange, const Job *job, size_t state_size) {
     else
         reject_for_memory(exchange);
     return exchange->state;
-}
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 bool among(const char *word, const char *words) {

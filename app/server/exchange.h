@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "cli/clock.h"
 #include "server/server.h"
 #include "server/writer.h"
 
@@ -78,8 +79,6 @@ bool exchange_is_wanted(Exchange *exchange);
 
 // Returns the job's zeroed state, or NULL with a failure.
 void *exchange_start(Exchange *exchange, const Job *job, size_t state_size);
-
-double seconds_now(void); // On a clock that never jumps.
 
 static inline bool same(const char *first, const char *second) {
     return strcmp(first, second) == 0;

@@ -1,16 +1,13 @@
 #include "files/json.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "base/buffer.h"
 #include "base/mapping.h"
 #include "files/impostor.h"
-
-enum { ESCAPE_BYTES = 6, PAIR_BYTES = 2 * ESCAPE_BYTES };
+#include "private/json_pairs.h"
 
 static bool fail_at(Text text, size_t offset, const char *cause, Error *error) {
     size_t line = 1;
@@ -32,43 +29,6 @@ static bool check_encoding(Text text, Error *error) {
         at += length;
     }
     return true;
-}
-
-// The code unit of \uXXXX, or -1.
-static int32_t escaped_unit(const char *text) {
-    char digits[5] = "";
-    if (text[0] != '\\' || text[1] != 'u')
-        return -1;
-    for (int i = 0; i < 4; i++)
-        if (!isxdigit((uint8_t)(digits[i] = text[2 + i])))
-            return -1;
-    return (int32_t)strtol(digits, NULL, 16);
-}
-
-// The code point of the pair that begins the text, or 0.
-static int32_t escaped_pair(Text text) {
-    int32_t high = text.length >= PAIR_BYTES ? escaped_unit(text.data) : -1;
-    int32_t low = high >= 0xD800 && high < 0xDC00 ? escaped_unit(text.data + ESCAPE_BYTES) : -1;
-    return low >= 0xDC00 && low <= 0xDFFF ? 0x10000 + ((high - 0xD800) << 10) + low - 0xDC00 : 0;
-}
-
-// json-c turns some escaped surrogate pairs into U+FFFD. `out` stays empty if the text has no pair.
-static void spell_pairs_as_utf8(Text text, Buffer *out) {
-    size_t copied = 0;
-    for (size_t at = 0; at < text.length; at++) {
-        if (text.data[at] != '\\')
-            continue;
-        int32_t point = escaped_pair(text_slice(text, at, text.length));
-        if (point) {
-            uint8_t bytes[4];
-            buffer_append_text(out, text_slice(text, copied, at));
-            buffer_append(out, bytes, utf8proc_encode_char(point, bytes));
-            copied = at + PAIR_BYTES;
-        }
-        at++; // What is escaped may be a backslash.
-    }
-    if (copied)
-        buffer_append_text(out, text_slice(text, copied, text.length));
 }
 
 // The usual slips of those who write JSON by hand, or paste it from a chat.
@@ -116,12 +76,11 @@ json_object *json_parse(Text text, Error *error) {
         fail_memory(error);
         return NULL;
     }
-    Buffer respelled = {0};
-    spell_pairs_as_utf8(text, &respelled);
-    json_object *value = NULL;
-    if (!respelled.failed || fail_memory(error))
-        value = parse_with(parser, respelled.length ? buffer_text(&respelled) : text, error);
-    buffer_free(&respelled);
+    char *respelled = NULL;
+    if (find_escaped_pair(text.data, text.length) < text.length)
+        text.data = respelled = spell_pairs_as_utf8(text.data, &text.length);
+    json_object *value = text.data || !text.length || fail_memory(error) ? parse_with(parser, text, error) : NULL;
+    free(respelled);
     json_tokener_free(parser);
     return value;
 }

@@ -1,4 +1,5 @@
 // OpenAI's Responses API. Each block is an item of the output.
+#include "private/json_pairs.h"
 #include "server/answer.h"
 #include "server/dialects/requests.h"
 #include "server/routes.h"
@@ -30,7 +31,10 @@ static void emit_part(Writer *out, const Block *block) {
 }
 
 static void emit_custom_input(Writer *out, const Block *block) {
-    json_object *arguments = json_tokener_parse(writer_text(&block->text)), *input = any_at(arguments, "input");
+    char *text = spell_pairs_as_utf8(writer_text(&block->text), &(size_t){block->text.length});
+    json_object *arguments = text ? json_tokener_parse(text) : NULL, *input = any_at(arguments, "input");
+    out->failed |= !text;
+    free(text);
     if (is_string(input))
         emit(out, "%j", input);
     else
