@@ -1,5 +1,6 @@
 #include "server/answer.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -7,7 +8,14 @@
 
 #include "server/models.h"
 
-enum { MAX_EVENTS_AT_ONCE = 64 };
+enum { MAX_EVENTS_AT_ONCE = 64, MAX_KEPT_BYTES = 256 << 20 };
+
+bool answer_keep(Answer *answer, size_t bytes) {
+    if ((answer->kept_bytes += bytes) > MAX_KEPT_BYTES)
+        reject(answer->exchange, 400, "the response is larger than %d MiB: ask for fewer tokens, choices or logprobs",
+               MAX_KEPT_BYTES >> 20);
+    return exchange_hold(answer->exchange, bytes);
+}
 
 // Blocks
 
@@ -123,6 +131,10 @@ static void take_summary(Answer *answer, const inlay_event *event) {
 
 static void take_event(Answer *answer, const inlay_event *event) {
     Choice *choice = &answer->choices[answer->replies_ended * answer->n + event->choice];
+    bool only_passes =
+        event->kind == INLAY_EVENT_LOGPROBS && answer->exchange->streams && !answer->format->keeps_logprobs_by_block;
+    if (!only_passes && !answer_keep(answer, event->length))
+        return;
     if (event->kind == INLAY_EVENT_END)
         take_summary(answer, event);
     else if (event->kind == INLAY_EVENT_FINISH)
@@ -188,18 +200,29 @@ static void close_answer(Exchange *exchange) {
     free(answer);
 }
 
-static void reject_as_refused(Exchange *exchange, inlay_refusal refusal) {
-    if (refusal.kind != INLAY_CONTEXT_EXCEEDED) {
-        reject(exchange, refusal.kind == INLAY_BAD_REQUEST ? 400 : 503, "%s", inlay_last_error());
-        return;
-    }
-    // Agents look for these words, or for the code, to know that they should shorten the conversation.
+// Agents look for these words, or for the code, to know that they should shorten the conversation.
+static void reject_as_too_long(Exchange *exchange, int tokens, int64_t most, bool for_memory) {
     if (exchange->dialect == DIALECT_ANTHROPIC)
-        reject(exchange, 400, "prompt is too long: %d tokens > %d maximum, the reply included", refusal.prompt_tokens,
-               refusal.context);
+        reject(exchange, 400, "prompt is too long: %d tokens > %" PRId64 " maximum, the reply included%s", tokens, most,
+               for_memory ? ", within the server's --memory" : "");
     else
-        reject(exchange, 400, "%s", inlay_last_error());
+        reject(exchange, 400, "the prompt has %d tokens, but %s holds %" PRId64 ", the reply included", tokens,
+               for_memory ? "the cache that --memory allows" : "the context", most);
     exchange->failure.code = "context_length_exceeded";
+}
+
+// True if the request is worth submitting again, since another model has left its memory.
+static bool answer_refusal(Exchange *exchange, inlay_refusal refusal) {
+    bool exceeds_budget = refusal.kind == INLAY_OUT_OF_MEMORY && refusal.prompt_tokens > refusal.context;
+    int64_t most = exceeds_budget ? models_most_tokens(exchange->server->models, exchange->model) : refusal.context;
+    if (refusal.kind == INLAY_CONTEXT_EXCEEDED || (exceeds_budget && refusal.prompt_tokens > most))
+        reject_as_too_long(exchange, refusal.prompt_tokens, most, exceeds_budget);
+    else if (!exceeds_budget)
+        reject(exchange, refusal.kind == INLAY_BAD_REQUEST ? 400 : 503, "%s", inlay_last_error());
+    else if (!models_unload_idle(exchange->server->models))
+        reject(exchange, 503, "there is no room for a prompt of %d tokens while other models are busy",
+               refusal.prompt_tokens);
+    return !rejected(exchange);
 }
 
 static void submit(Answer *answer, const Writer *request) {
@@ -209,11 +232,10 @@ static void submit(Answer *answer, const Writer *request) {
         return;
     }
     inlay_refusal refusal = {0};
-    inlay_reply *reply = inlay_scheduler_submit(exchange->model->scheduler, request->data, &refusal);
-    if (!reply) {
-        reject_as_refused(exchange, refusal);
-        return;
-    }
+    inlay_reply *reply;
+    while (!(reply = inlay_scheduler_submit(exchange->model->scheduler, request->data, &refusal)))
+        if (!answer_refusal(exchange, refusal))
+            return;
     answer->replies[answer->reply_count++] = reply;
     json_object *summary = library_json(exchange, inlay_reply_summary(reply));
     answer->usage.prompt += integer_at(summary, "prompt_tokens");

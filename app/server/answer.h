@@ -60,10 +60,14 @@ struct Answer {
     int n, choice_count;
     int events; // For a format's own use.
     Usage usage;
+    size_t kept_bytes;
 };
 
 // Submits the library's requests, frees them, and answers in this format. Each has the body's "n" choices.
 void answer_start(Exchange *exchange, const Format *format, Writer *requests, int count);
+
+// Counts what the answer holds until it ends. False, with a failure, past the limits.
+bool answer_keep(Answer *answer, size_t bytes);
 
 #define each_block(block, choice) \
     for (const Block *(block) = next_block(choice, NULL); block; (block) = next_block(choice, block))

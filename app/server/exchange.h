@@ -41,7 +41,7 @@ struct Exchange {
     Dialect dialect;
     const char *path_rest; // What a route's final * stands for.
     json_object *body;
-    size_t held_bytes;   // For the body, as text and parsed.
+    size_t held_bytes;   // For the body, as text and parsed, and for the reply.
     struct Model *model; // Held until the job ends.
     const char *model_name;
     char model_path[PATH_MAX]; // To keep out of messages.
@@ -71,7 +71,7 @@ static inline bool rejected(const Exchange *exchange) {
 // Writes the failure in the dialect's shape.
 void emit_failure(Exchange *exchange);
 
-// Counts memory that the body needs. False, with a failure, if the bodies of all exchanges would hold too much.
+// Counts memory that the body or the reply needs. False, with a failure, if all exchanges would hold too much.
 bool exchange_hold(Exchange *exchange, size_t bytes);
 
 // False, with a failure, once the client has left or the server is stopping.

@@ -10,7 +10,7 @@
 #include "server/body.h"
 #include "server/privacy.h"
 
-enum { KEEP_ALIVE_SECONDS = 300, ROOM_SECONDS = 30, LEAST_CACHE_TOKENS = 4096 };
+enum { KEEP_ALIVE_SECONDS = 300, ROOM_SECONDS = 30, LEAST_CACHE_TOKENS = 4096, PAGE_TOKENS = 64 };
 
 struct Models {
     const ServerSettings *settings;
@@ -165,12 +165,17 @@ static bool fits(const Models *models, const Model *model) {
     return promised == 0 || promised + need_of(model) <= models->budget;
 }
 
+static Model *longest_idle(const Models *models) {
+    Model *oldest = NULL;
+    for (Model *model = models->first; model; model = model->next)
+        if (is_idle(model) && (!oldest || model->last_used < oldest->last_used))
+            oldest = model;
+    return oldest;
+}
+
 static void make_room(Exchange *exchange, Models *models, const Model *model) {
     for (double due = seconds_now() + ROOM_SECONDS; exchange_is_wanted(exchange) && !fits(models, model);) {
-        Model *oldest = NULL;
-        for (Model *other = models->first; other; other = other->next)
-            if (is_idle(other) && (!oldest || other->last_used < oldest->last_used))
-                oldest = other;
+        Model *oldest = longest_idle(models);
         if (oldest)
             unload(models, oldest);
         else if (seconds_now() < due)
@@ -200,7 +205,8 @@ static void open_model(Exchange *exchange, Models *models, Model *model) {
     model->reranks = same(word_at(exchange, facts, "task"), "rerank");
     model->weight_bytes = integer_at(facts, "weight_bytes");
     double full = (double)integer_at(facts, "full_context_bytes") - (double)model->weight_bytes;
-    double unneeded = fmax(0, model->context - LEAST_CACHE_TOKENS) * (double)integer_at(facts, "cache_bytes_per_token");
+    model->cache_bytes_per_token = integer_at(facts, "cache_bytes_per_token");
+    double unneeded = fmax(0, model->context - LEAST_CACHE_TOKENS) * (double)model->cache_bytes_per_token;
     model->least_cache_bytes = any_at(facts, "dimensions") ? 0 : (uint64_t)fmax(1, full - unneeded);
     json_object_put(facts);
     if (models->settings->memory && need_of(model) > models->budget)
@@ -313,6 +319,22 @@ bool models_acquire(Exchange *exchange) {
         pthread_mutex_unlock(&models->lock);
     }
     return !rejected(exchange);
+}
+
+int64_t models_most_tokens(const Models *models, const Model *model) {
+    uint64_t spare = need_of(model) < models->budget ? models->budget - need_of(model) : 0;
+    if (!model->cache_bytes_per_token)
+        return model->context;
+    return LEAST_CACHE_TOKENS + (int64_t)(spare / model->cache_bytes_per_token / PAGE_TOKENS * PAGE_TOKENS);
+}
+
+bool models_unload_idle(Models *models) {
+    pthread_mutex_lock(&models->lock);
+    Model *oldest = longest_idle(models);
+    if (oldest)
+        unload(models, oldest);
+    pthread_mutex_unlock(&models->lock);
+    return oldest != NULL;
 }
 
 static bool unload_if_expired(Models *models, Model *model) {

@@ -13,7 +13,7 @@ typedef struct Model {
     inlay_scheduler *scheduler; // NULL for an embedder or a reranker.
     bool reranks;
     char *name, *path;
-    uint64_t weight_bytes, least_cache_bytes;
+    uint64_t weight_bytes, least_cache_bytes, cache_bytes_per_token;
     int context, vocabulary;
     enum { MODEL_ABSENT, MODEL_OPENING, MODEL_LOADING, MODEL_READY } state;
     int users;
@@ -42,6 +42,10 @@ void models_release(Exchange *exchange);
 void models_dismiss(Exchange *exchange);
 
 bool models_unload_expired(Models *models); // True if any left.
+bool models_unload_idle(Models *models);    // The one that was used longest ago. False if none is idle.
+
+// The longest prompt whose cache fits the budget with no other model loaded.
+int64_t models_most_tokens(const Models *models, const Model *model);
 
 // Visits each loaded model, under the lock.
 void models_visit(Models *models, void (*visit)(const Model *model, void *context), void *context);

@@ -171,41 +171,56 @@ static size_t character_count(json_object *string) {
     return count;
 }
 
-static void emit_columns(Writer *out, Choice *choice, json_object *tokens) {
-    emit(out, "{'tokens':[");
-    each_item (token, tokens)
-        emit(out, ",%j", any_at(token, "token"));
-    emit(out, "],'token_logprobs':[");
-    each_item (token, tokens)
-        emit(out, ",%j", any_at(token, "logprob"));
-    emit(out, "],'text_offset':[");
-    each_item (token, tokens) {
-        emit(out, ",%l", (int64_t)choice->text_offset);
-        choice->text_offset += character_count(any_at(token, "token"));
+typedef struct {
+    Writer tokens, logprobs, offsets, tops;
+} Columns;
+
+static void add_row(Columns *columns, Choice *choice, json_object *token) {
+    emit(&columns->tokens, ",%j", any_at(token, "token"));
+    emit(&columns->logprobs, ",%j", any_at(token, "logprob"));
+    emit(&columns->offsets, ",%l", (int64_t)choice->text_offset);
+    choice->text_offset += character_count(any_at(token, "token"));
+    emit(&columns->tops, ",{");
+    each_item (other, any_at(token, "top_logprobs"))
+        emit(&columns->tops, ",%j:%j", any_at(other, "token"), any_at(other, "logprob"));
+    emit(&columns->tops, "}");
+}
+
+static void emit_column(Writer *out, const char *name, Writer *column) {
+    emit(out, ",%s:[%r]", name, writer_text(column));
+    out->failed |= column->failed;
+    writer_free(column);
+}
+
+// A token at a time, since parsed JSON takes twenty times the memory of its text.
+static void emit_columns(Writer *out, Choice *choice) {
+    Columns columns = {0};
+    json_tokener *parser = json_tokener_new();
+    out->failed |= !parser;
+    for (size_t at = 0; at < choice->logprobs.length && !out->failed; at += json_tokener_get_parse_end(parser) + 1) {
+        json_object *token =
+            json_tokener_parse_ex(parser, choice->logprobs.data + at, (int)(choice->logprobs.length - at));
+        out->failed |= !token;
+        add_row(&columns, choice, token);
+        json_object_put(token);
     }
-    emit(out, "],'top_logprobs':[");
-    each_item (token, tokens) {
-        emit(out, ",{");
-        each_item (other, any_at(token, "top_logprobs"))
-            emit(out, ",%j:%j", any_at(other, "token"), any_at(other, "logprob"));
-        emit(out, "}");
-    }
-    emit(out, "]}");
+    if (parser)
+        json_tokener_free(parser);
+    emit(out, "{");
+    emit_column(out, "tokens", &columns.tokens);
+    emit_column(out, "token_logprobs", &columns.logprobs);
+    emit_column(out, "text_offset", &columns.offsets);
+    emit_column(out, "top_logprobs", &columns.tops);
+    emit(out, "}");
 }
 
 static void close_text_choice(Answer *answer, Choice *choice) {
-    Writer list = {0};
-    emit(&list, "[%r]", writer_text(&choice->logprobs));
-    json_object *tokens = list.failed ? NULL : json_tokener_parse(list.data);
-    answer->out->failed |= !tokens;
     emit(answer->out, ",'index':%d,'finish_reason':%s,'logprobs':", choice->index, finish_reason(choice));
     if (any_at(answer->exchange->body, "logprobs"))
-        emit_columns(answer->out, choice, tokens);
+        emit_columns(answer->out, choice);
     else
         emit(answer->out, "null");
     emit(answer->out, "}");
-    json_object_put(tokens);
-    writer_free(&list);
     writer_clear(&choice->logprobs);
 }
 
@@ -219,15 +234,18 @@ static void stream_text(Answer *answer, Choice *choice, const Block *block, cons
 
 static json_object *echo_of(Answer *answer, int choice) {
     Exchange *exchange = answer->exchange;
-    return flag_at(exchange, exchange->body, "echo", false) ? prompt_at(exchange, choice / answer->n) : NULL;
+    json_object *echo =
+        flag_at(exchange, exchange->body, "echo", false) ? prompt_at(exchange, choice / answer->n) : NULL;
+    return answer_keep(answer, length_of(echo)) ? echo : NULL;
 }
 
 static void begin_text(Answer *answer) {
     emit_comment(answer);
-    for (int i = 0; i < answer->choice_count; i++)
-        if (echo_of(answer, i))
-            stream_text(answer, &answer->choices[i], NULL, json_object_get_string(echo_of(answer, i)),
-                        length_of(echo_of(answer, i)));
+    for (int i = 0; i < answer->choice_count; i++) {
+        json_object *echo = echo_of(answer, i);
+        if (echo)
+            stream_text(answer, &answer->choices[i], NULL, json_object_get_string(echo), length_of(echo));
+    }
 }
 
 static void finish_text(Answer *answer, Choice *choice) {

@@ -58,14 +58,22 @@ void inlay_scheduler_close(inlay_scheduler *scheduler) {
     free(scheduler);
 }
 
-static bool check_budget(inlay_scheduler *scheduler, int tokens, Error *error) {
-    const CacheSizes *sizes = &scheduler->sizes;
+static size_t least_bytes(const CacheSizes *sizes, int tokens) {
+    return round_up(tokens, PAGE_TOKENS) * sizes->per_token +
+           round_up(smaller(tokens, sizes->window), PAGE_TOKENS) * sizes->window_per_token + sizes->state;
+}
+
+static bool check_budget(inlay_scheduler *scheduler, inlay_refusal *refusal, Error *error) {
     size_t budget = scheduler_budget(scheduler->scheduler);
-    size_t least = round_up(tokens, PAGE_TOKENS) * sizes->per_token +
-                   round_up(smaller(tokens, sizes->window), PAGE_TOKENS) * sizes->window_per_token + sizes->state;
-    return least <= budget ||
-           fail(error, "out of memory: the prompt's %d tokens need %zu bytes of cache, but the budget is %zu", tokens,
-                least, budget);
+    size_t least = least_bytes(&scheduler->sizes, refusal->prompt_tokens);
+    if (least <= budget)
+        return true;
+    refusal->kind = INLAY_OUT_OF_MEMORY;
+    refusal->context = refusal->prompt_tokens / PAGE_TOKENS * PAGE_TOKENS;
+    while (refusal->context && least_bytes(&scheduler->sizes, refusal->context) > budget)
+        refusal->context -= PAGE_TOKENS;
+    return fail(error, "out of memory: the prompt's %d tokens need %zu bytes of cache, but the budget is %zu",
+                refusal->prompt_tokens, least, budget);
 }
 
 static bool refuse_as_full(inlay_refusal *refusal, Error *error) {
@@ -80,9 +88,8 @@ static inlay_reply *submit(inlay_scheduler *scheduler, const char *request, inla
         return NULL;
     }
     inlay_reply *handle = reply_handle_open(scheduler->model, request, refusal, error);
-    if (handle && !check_budget(scheduler, refusal->prompt_tokens, error)) {
-        refusal->kind = INLAY_OUT_OF_MEMORY;
-    } else if (handle && (scheduler_submit(scheduler->scheduler, handle->reply) || refuse_as_full(refusal, error))) {
+    if (handle && check_budget(scheduler, refusal, error) &&
+        (scheduler_submit(scheduler->scheduler, handle->reply) || refuse_as_full(refusal, error))) {
         scheduler->references++;
         handle->scheduler = scheduler;
         return handle;
