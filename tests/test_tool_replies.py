@@ -116,6 +116,20 @@ def test_a_schema_holds_with_and_without_thinking(models, name, think):
     assert any(choice[0] for choice in replies) == think
 
 
+@pytest.mark.parametrize("name", THINKERS)
+def test_thinking_ends_at_its_budget(models, name):
+    model = models[name]
+    stubborn = model.bias(dict.fromkeys(["</think>", "[/THINK]", "<channel|>", "<|end|>"], -100) | {"Hm.": 20})
+    stubborn["logit_bias"] |= model.bias(dict.fromkeys(["<think>", "[THINK]", "<|channel>"], 9))["logit_bias"]
+    settings = {"think": True, "max_reasoning_tokens": 12, "n": 8} | stubborn
+    answers = model.ask(response_format=ANSWER, **settings)
+    calling = model.ask(tools=TOOLS, tool_choice=named("paint"), **settings)
+    for _, content, _, _ in answers:
+        jsonschema.validate(json.loads(content), SCHEMAS["paint"])
+    assert {choice[3] for choice in calling} == {"tool_calls"}
+    assert 11 <= max(choice[0].count("Hm.") for choice in answers + calling) <= 12
+
+
 OPENERS = {"llama3": "{", "gemma4": "<|tool_call>", "harmony": "<|channel|>"}
 OPENERS |= {name: "[TOOL_CALLS]" for name in FORMATS if name.startswith("mistral")}
 

@@ -14,6 +14,11 @@ typedef struct {
 bool constraint_choose(Constraint *constraint, const Request *request, const ReplyParser *parser, Sampler *sampler,
                        const float *logits, int32_t *token, Error *error);
 
+// Moves past a token that was not the model's choice.
+static inline bool constraint_impose(Constraint *constraint, int32_t token, Error *error) {
+    return !constraint->matcher || grammar_accept(constraint->matcher, token, error);
+}
+
 static inline bool constraint_is_complete(const Constraint *constraint) {
     return constraint->matcher && grammar_must_end(constraint->matcher);
 }

@@ -153,11 +153,24 @@ static void conclude(Generation *generation, bool ends_turn, const Text *stop) {
     end(generation, ends_turn || stop ? finish : FINISH_LENGTH, stop);
 }
 
+// Thinking that has had its share of tokens is closed for the model, between two characters.
+static bool choose(Generation *generation, const float *logits, int32_t *token, Error *error) {
+    const Request *request = generation->request;
+    int closing_count = (int)BUFFER_COUNT(&request->closing, int32_t);
+    if (!generation->closing_left && generation->parser.state == PARSE_THINKING &&
+        generation->reasoning_count >= request->max_reasoning_tokens && !generation->stream.character_length)
+        generation->closing_left = closing_count;
+    if (!generation->closing_left)
+        return constraint_choose(&generation->constraint, request, &generation->parser, generation->sampler, logits,
+                                 token, error);
+    *token = BUFFER_ITEMS(&request->closing, int32_t)[closing_count - generation->closing_left--];
+    return constraint_impose(&generation->constraint, *token, error);
+}
+
 bool generation_advance(Generation *generation, const float *logits, Error *error) {
     const Request *request = generation->request;
     int32_t token;
-    if (!constraint_choose(&generation->constraint, request, &generation->parser, generation->sampler, logits, &token,
-                           error))
+    if (!choose(generation, logits, &token, error))
         return false;
     sampler_observe(generation->sampler, token, true);
     const Text *stop = stop_that_names(generation, token);

@@ -17,7 +17,8 @@ typedef struct {
 
     Buffer tokens; // int32_t: the prompt's, then those chosen.
     int chosen_count, reasoning_count;
-    Buffer events; // The driver may empty it at any time.
+    int closing_left; // Of the request's closing tokens, once they have begun.
+    Buffer events;    // The driver may empty it at any time.
     Finish finish;
 
     Sampler *sampler;

@@ -25,6 +25,7 @@ static const char *const chat_keys[] = {"messages",
                                         "parallel_tool_calls",
                                         "reasoning_effort",
                                         "think",
+                                        "max_reasoning_tokens",
                                         NULL};
 static const char *const reply_keys[] = {"prompt",       "max_tokens", "max_completion_tokens",
                                          "stop",         "seed",       "logit_bias",
@@ -133,12 +134,13 @@ static bool read_context(Request *request, json_object *json, Error *error) {
 }
 
 static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
-    request->max_tokens = INT32_MAX;
+    request->max_tokens = request->max_reasoning_tokens = INT32_MAX;
     request->speculates = true;
     return check_keys(json, error) && read_context(request, json, error) &&
            sampling_update(&request->sampling, json, error) &&
            json_get_count(json, "max_tokens", &request->max_tokens, error) &&
            json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
+           json_get_count(json, "max_reasoning_tokens", &request->max_reasoning_tokens, error) &&
            json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
            json_get_boolean(json, "speculate", &request->speculates, error) && read_outputs(request, json, error) &&
            read_stops(request, json, error) && read_biases(request, json, vocabulary_size, error) &&
@@ -164,6 +166,14 @@ static bool encode_prompt(Buffer *prompt, const Tokenizer *tokenizer, Text text,
         memmove(tokens, tokens + extra, prompt->length - extra * sizeof bos);
         buffer_truncate(prompt, prompt->length - extra * sizeof bos);
     }
+    return true;
+}
+
+static bool check_tokens(const Buffer *tokens, const Language *language, Error *error) {
+    for (size_t i = 0; i < BUFFER_COUNT(tokens, int32_t); i++)
+        if (BUFFER_ITEMS(tokens, int32_t)[i] >= 0 &&
+            !check_token(BUFFER_ITEMS(tokens, int32_t)[i], language->vocabulary_size, error))
+            return fail_in(error, "the tokenizer does not fit the model");
     return true;
 }
 
@@ -223,6 +233,14 @@ static bool encode_messages(Request *request, json_object *json, ChatPrompt *pro
     return valid;
 }
 
+static bool encode_closing(Request *request, Error *error) {
+    const Language *language = &request->language;
+    Text text = reply_plan_closing(&request->plan);
+    return request->max_reasoning_tokens == INT32_MAX ||
+           (tokenizer_encode(language->tokenizer, text, (EncodeOptions){0}, &request->closing, error) &&
+            check_tokens(&request->closing, language, error));
+}
+
 static bool read_messages(Request *request, json_object *json, const Language *language, Error *error) {
     if ((request_has_images(json) && !gallery_encoder(language->gallery, error)) ||
         !check_template(language->chat, error))
@@ -232,7 +250,7 @@ static bool read_messages(Request *request, json_object *json, const Language *l
     ChatPrompt prompt = {0};
     json_object *shaped = reply_plan_render(&request->plan, language->chat, language->style, json, &prompt, error);
     bool valid = shaped && encode_messages(request, shaped, &prompt, error) &&
-                 reply_plan_bind(&request->plan, language->tokenizer, error);
+                 reply_plan_bind(&request->plan, language->tokenizer, error) && encode_closing(request, error);
     json_object_put(shaped);
     chat_prompt_free(&prompt);
     return valid;
@@ -269,14 +287,7 @@ static bool read_prompt(Request *request, json_object *json, const Language *lan
 }
 
 static bool check_prompt(const Buffer *prompt, const Language *language, Error *error) {
-    size_t count = BUFFER_COUNT(prompt, int32_t);
-    if (count == 0)
-        return fail(error, "the prompt is empty");
-    for (size_t i = 0; i < count; i++)
-        if (BUFFER_ITEMS(prompt, int32_t)[i] >= 0 &&
-            !check_token(BUFFER_ITEMS(prompt, int32_t)[i], language->vocabulary_size, error))
-            return fail_in(error, "the tokenizer does not fit the model");
-    return true;
+    return prompt->length ? check_tokens(prompt, language, error) : fail(error, "the prompt is empty");
 }
 
 static bool read_constraints(Request *request, json_object *json, Error *error) {
@@ -310,6 +321,7 @@ void request_free(Request *request) {
     reply_plan_free(&request->plan);
     grammar_close(request->grammar.grammar);
     buffer_free(&request->end_tokens);
+    buffer_free(&request->closing);
     arena_free(&request->arena);
     *request = (Request){0};
 }

@@ -27,6 +27,8 @@ typedef struct {
     Buffer biases;  // TokenBias
     Buffer stops;   // Text, in `arena`
     int max_tokens; // No more than the context leaves.
+    int max_reasoning_tokens;
+    Buffer closing; // int32_t: what ends thinking that has had that many.
     int choice_count, top_logprobs;
     bool ignore_eos, logprobs, speculates;
     Buffer prompt;    // int32_t; at least one. The caller refuses one that fills the context.

@@ -175,6 +175,11 @@ static void emit_output_settings(Exchange *exchange, Writer *request) {
         reject(exchange, 400, "\"thinking\" must be of type \"enabled\", \"adaptive\" or \"disabled\"");
     if (thinking)
         emit(request, ",'think':%b", !same(type_of(exchange, thinking), "disabled"));
+    json_object *budget = optional_at(exchange, thinking, "budget_tokens", json_type_int);
+    if (budget && json_object_get_int64(budget) > 0)
+        emit(request, ",'max_reasoning_tokens':%d", json_object_get_int(budget));
+    else if (budget && !same(type_of(exchange, thinking), "disabled"))
+        reject(exchange, 400, "\"budget_tokens\" must be at least 1");
     pass_keys(exchange, config, &keys, request);
     if (format)
         emit_schema(request, required_at(exchange, format, "schema", json_type_object));

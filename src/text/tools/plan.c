@@ -221,3 +221,11 @@ Text reply_plan_control(const ReplyPlan *plan, int32_t token) {
             return plan->markers[i].text;
     return text_of("");
 }
+
+Text reply_plan_closing(const ReplyPlan *plan) {
+    if (!plan->style->has_channels)
+        return text_of(plan->style->thinking->closer);
+    // A call is a message on another channel.
+    return text_of(plan->tools ? HARMONY_END HARMONY_START "assistant"
+                               : HARMONY_END HARMONY_START "assistant" HARMONY_CHANNEL "final" HARMONY_MESSAGE);
+}

@@ -57,6 +57,9 @@ bool reply_plan_bind(ReplyPlan *plan, const Tokenizer *tokenizer, Error *error);
 Text reply_plan_marker(const ReplyPlan *plan, const char *spelling);
 Text reply_plan_control(const ReplyPlan *plan, int32_t token);
 
+// What ends the thinking, written in the model's place.
+Text reply_plan_closing(const ReplyPlan *plan);
+
 // The schema of a request's `response_format`, or NULL if any object will do.
 json_object *response_schema(json_object *request);
 
