@@ -216,9 +216,26 @@ def test_other_branches_leave_a_conversation_cached(start, kind):
 
 
 @every_kind
-def test_a_reply_is_respelled_before_its_follow_up(start, kind):
+@pytest.mark.parametrize("speculate", [False, True])
+def test_a_reply_is_respelled_while_it_is_written(start, kind, speculate):
+    request = chat("Hi", max_tokens=300, temperature=5, logprobs=True, speculate=speculate, **only("ab,"))
+    plain = start(kind).ask(request | {"ignore_eos": True})
+    assert "ab" in plain.text()[:200]
+    scheduler = start(kind, max_running=1)
+    follow_up = chat("Hi", plain.text(), "More", logprobs=True)
+    # Both wait behind a third, so that there is no idle time between them.
+    third, *numbers = [scheduler("submit", each) for each in (ENDLESS, request, follow_up)]
+    scheduler("cancel", third)
+    first, second = (Reply(scheduler.read(number)) for number in numbers)
+    assert first.said() == plain.said()
+    assert second.recomputed <= len("<user:More><assistant:") + 32
+    assert second.said() == start(kind).ask(follow_up).said()
+
+
+@every_kind
+def test_any_other_reply_is_respelled_in_idle_time(start, kind):
     scheduler = start(kind)
-    first = scheduler.ask(chat("Hi", max_tokens=300, temperature=5, **only("ab")))
+    first = scheduler.ask(chat("Hi", max_tokens=300, temperature=5, ignore_eos=True, **only("ab")))
     assert "ab" in first.text()[:200]
     wait_for(lambda: scheduler("metrics")["computed_tokens"] > 300 + 100)
     settled = None
@@ -287,7 +304,7 @@ def test_refusals_say_what_kind_they_are(start):
     assert scheduler("submit", "{")[0] == BAD_REQUEST
     assert scheduler("submit", {"prompt": tokens(2500)})[:3] == [CONTEXT_EXCEEDED, 2500, 2000]
     assert scheduler("count", {"prompt": tokens(2500)}) == 2500
-    assert scheduler("submit", {"prompt": tokens(1900)})[0] == OUT_OF_MEMORY
+    assert scheduler("submit", {"prompt": tokens(1900)})[:3] == [OUT_OF_MEMORY, 1900, 1152]
     unread = ENDLESS | {"logprobs": True, "top_logprobs": 20}
     assert [scheduler("submit", unread) for _ in range(2)] == [0, 1]
     assert scheduler("submit", unread)[0] == QUEUE_FULL
@@ -348,6 +365,11 @@ def test_a_schema_holds_with_and_without_speculation(start, inlay, folders, tmp_
     (tmp_path / "schema.json").write_text("\ufeff" + json.dumps(SCHEMA))
     for given in json.dumps(SCHEMA), tmp_path / "schema.json":
         assert fits(inlay("run", folders["attention"], "Hi", "--schema", given))
+
+
+def test_escaped_pairs_in_a_schema_keep_their_characters(inlay, folders):
+    text = "\U0001d800\U0001dc00 \\ud836 \U0001f600"  # json-c misreads the first two.
+    assert json.loads(inlay("run", folders["attention"], "Hi", "--schema", json.dumps({"const": text}))) == text
 
 
 def test_a_grammar_that_cannot_go_on_fails_alone(start, folders, tmp_path):

@@ -13,7 +13,7 @@ import openai
 import pytest
 from mock_hub import MockHub
 from pictures import encoded, image_part, picture
-from serving import ENDLESS, HELLO, Server, build_actor, until
+from serving import ENDLESS, HELLO, Server, act, build_actor, until
 from sighted import GEMMA3
 
 CHAT = "/v1/chat/completions"
@@ -120,7 +120,9 @@ def test_256_clients_at_once_and_those_that_leave_or_stall_keep_memory_flat(inla
         settled = max(crowd(), crowd())
         for _ in range(3):
             crowd()
-        until(lambda: resident_bytes(server) < 1.1 * settled, 5)
+        # The thread sanitizer keeps a history for every thread that there has been.
+        if "libtsan" not in Path(f"/proc/{server.process.pid}/maps").read_text():
+            until(lambda: resident_bytes(server) < 1.1 * settled, 5)
         assert server.metric("requests_failed_total") == 0
 
 
@@ -213,6 +215,26 @@ def test_models_share_one_budget_and_leave_when_idle(inlay, talker, tmp_path):
         assert server.ollama.chat("a", keep_alive=-1).done_reason == "load"
         server.ollama.generate("b", keep_alive="0.1s50ms")
         until(lambda: server.loaded() == ["a"])
+
+
+def test_a_prompt_past_the_cache_budget_evicts_an_idle_model_or_gets_both_sizes(inlay, talker, actor):
+    facts = json.loads(inlay("inspect", actor, "--json"))
+    weights, per_token = facts["weight_bytes"], facts["cache_bytes_per_token"]
+    with Server(inlay, actor, talker.folder, "--memory", 2 * weights + 8192 * per_token) as server:
+        most = (8192 + weights // per_token) // 64 * 64
+        error = server.ask("/v1/completions", {"prompt": [5] * (most + 1)})
+        assert (error.status, error.json["error"]["code"]) == (400, "context_length_exceeded")
+        assert re.search(f"{most + 1} tokens.*--memory.* {most},", error.json["error"]["message"])
+        assert f"> {most} maximum" in server.refusal("/v1/messages", {"messages": user("a " * most)})
+        assert len(server.loaded()) == 2
+        request = {"prompt": [5] * 4200, "max_tokens": 1}
+        busy = server.send(CHAT, ENDLESS | {"model": talker.folder.name, "n": 128, "max_tokens": 4000})
+        until(lambda: server.metric("requests_running") == 1)
+        assert "busy" in server.refusal("/v1/completions", request, 503)
+        busy.close()
+        server.wait_until_idle()
+        server.answer("/v1/completions", request)
+        assert server.loaded() == ["actor"]
 
 
 def test_a_pulled_model_loads_once_on_demand(inlay, talker, hub):
@@ -390,6 +412,27 @@ def test_a_request_reads_no_file_and_fetches_no_url(inlay, talker, hub, tmp_path
 def test_malformed_bodies(server, body, cause):
     for path in (CHAT, "/v1/messages", "/api/chat"):
         assert cause in server.refusal(path, body)
+
+
+def test_a_thinking_budget_ends_the_thinking(server):
+    def ask(budget):
+        thinking = {"type": "enabled", "budget_tokens": budget}
+        return server.anthropic.messages.create(
+            model="actor", max_tokens=40, messages=HELLO, thinking=thinking, extra_body=act("think", "say")
+        ).content
+
+    assert [block.thinking for block in ask(1024)] == ["It mayLooking."]
+    thought, answer = ask(1)
+    assert (thought.thinking, answer.text) == ("It may", "Looking.")
+    assert "budget_tokens" in server.refusal(
+        "/v1/messages", {"messages": HELLO, "thinking": {"type": "enabled", "budget_tokens": 0}}
+    )
+
+
+def test_a_response_is_bounded(server):
+    request = {"prompt": [("#" * 32 + " ") * 512] * 128, "n": 128, "echo": True, "stream": True}
+    assert "256 MiB" in server.refusal("/v1/completions", request)
+    server.answer(CHAT, SHORT)
 
 
 def test_limits(server):

@@ -9,6 +9,9 @@ enum { FEW_TOKENS = 32, SHORTEST_STEP = 16 };
 // A choice starts only if all can then grow by this many tokens, so that it is not paused again at once.
 enum { HEADROOM = 32 };
 
+// The page that a short request starts in, and the next.
+enum { SPARE_PAGES_EACH = 2 };
+
 size_t batch_cache_bytes(const Batch *batch) {
     const BatchOptions *options = &batch->options;
     return engine_cache_bytes(options->engine) +
@@ -24,6 +27,18 @@ bool batch_make_room(Batch *batch, size_t bytes) {
     return true;
 }
 
+static bool tend_spares(const Batch *batch, int wanted) {
+    size_t held = batch_cache_bytes(batch);
+    return engine_tend_spares(batch->options.engine, wanted, held < batch->budget ? batch->budget - held : 0);
+}
+
+bool batch_stock_up(Batch *batch) {
+    bool added = tend_spares(batch, SPARE_PAGES_EACH * batch->most_active);
+    if (!added)
+        batch->most_active = 0;
+    return added;
+}
+
 // Leaving
 
 void batch_set_aside(Batch *batch, Choice *choice) {
@@ -36,10 +51,7 @@ void batch_set_aside(Batch *batch, Choice *choice) {
             batch->active[kept++] = other;
     }
     batch->active_count = kept;
-    Prefix *prefix = prefixes_keep(&batch->prefixes, choice->sequence);
-    Finish finish = choice->generation.finish;
-    if (prefix && finish && finish != FINISH_ERROR && batch->prefixes.limit > 1)
-        expect_follow_up(&choice->generation, &prefix->expected);
+    keep_for_follow_up(batch, choice);
     drafter_release(batch->drafter, choice);
     choice->sequence = NULL;
     choice->leader = NULL;
@@ -217,6 +229,8 @@ void batch_admit(Batch *batch) {
         if (batch->active[i]->reply->is_stalled)
             batch_set_aside(batch, batch->active[i]);
     batch_make_room(batch, 0);
+    tend_spares(batch, 0);
     if (start_followers(batch))
         start_waiting(batch);
+    batch->most_active = (int)larger(batch->most_active, batch->active_count);
 }

@@ -20,7 +20,7 @@ Batch *batch_open(const BatchOptions *options, Error *error) {
                          .prefixes.limit = options->max_prefixes,
                          .active = calloc(most, sizeof(Choice *)),
                          .turns = calloc(most, sizeof(Turn)),
-                         .feeds = calloc(most, sizeof(Feed)),
+                         .feeds = calloc(most, 2 * sizeof(Feed)),
                          .drafts = calloc(most, sizeof(Draft *)),
                          .chunk = FIRST_CHUNK};
         if (options->draft_engine)
@@ -111,10 +111,10 @@ static void run_alone(Batch *batch, Turn *turn, Feed *feed) {
 static bool compute(Batch *batch) {
     Error error = {0};
     bool placed = place_logits(batch, &error);
-    if (placed && engine_step(batch->options.engine, batch->feeds, batch->turn_count, cancel_flag(batch), &error))
+    if (placed && engine_step(batch->options.engine, batch->feeds, batch->feed_count, cancel_flag(batch), &error))
         return true;
     for (int i = 0; i < batch->turn_count; i++) {
-        if (placed && (batch->turn_count > 1 || batch->turns[i].choice->draft.used))
+        if (placed && (batch->feed_count > 1 || batch->turns[i].choice->draft.used))
             run_alone(batch, &batch->turns[i], &batch->feeds[i]);
         else
             batch->turns[i].error = error;

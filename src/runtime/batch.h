@@ -40,11 +40,12 @@ typedef struct {
     Reply *replies;  // In order of arrival.
     Choice **active; // In order of admission.
     int active_count;
+    int most_active; // Since it last stocked up.
 
     Turn *turns;
-    Feed *feeds;
+    Feed *feeds; // The turns', and then those that respell replies.
     Draft **drafts;
-    int turn_count;
+    int turn_count, feed_count;
     Buffer logits;
     StepCosts costs;
     int chunk; // Prompt tokens that a step may have while others stream.
@@ -68,6 +69,9 @@ void batch_publish(Batch *batch);
 // Does a little of what will make likely follow-ups quicker, and is false if there is nothing to do.
 bool batch_anticipate(Batch *batch, const atomic_bool *interrupt);
 
+// Readies one more page for as many requests as lately ran together, and is false if there are enough.
+bool batch_stock_up(Batch *batch);
+
 size_t batch_cache_bytes(const Batch *batch);
 
 // What the batch's own files share.
@@ -88,8 +92,12 @@ int batch_plan(Batch *batch);
 // Whether a later request, or a waiting one, is likely to resume from this position of the choice's sequence.
 bool batch_is_marked(const Batch *batch, const Choice *choice, int position);
 
-// The tokens that a follow-up will have in place of the reply's, or nothing if that would make little difference.
-void expect_follow_up(const Generation *generation, Buffer *expected);
+// Adds feeds that compute the turns' replies as a follow-up will spell them, if the step has room to spare.
+void add_respellings(Batch *batch);
+void drop_respelling(Choice *choice);
+
+// Moves to the idle prefixes whichever of the choice's sequences will serve the next request best.
+void keep_for_follow_up(Batch *batch, Choice *choice);
 
 static inline int choice_backlog(const Choice *choice) {
     return generation_length(&choice->generation) - sequence_length(choice->sequence);

@@ -8,6 +8,7 @@ enum {
     CHECKPOINT_INTERVAL = 1024,
     CHECKPOINT_BUDGET = 256 << 20, // For each sequence, unless its PROTECTED_CHECKPOINTS need more.
     PROTECTED_CHECKPOINTS = 2,
+    SPARE_PAGES = 8,
     SPARE_STATES = 2,
 };
 
@@ -35,13 +36,13 @@ CacheSizes cache_sizes(const Graph *graph, int context) {
                                 (limit + 1) * layout.state_bytes};
 }
 
-bool cache_open(Cache *cache, const Graph *graph, Error *error) {
+bool cache_open(Cache *cache, const Graph *graph, Pool *pool, Error *error) {
     *cache = (Cache){0};
     if (!cache_layout_make(&cache->layout, graph, error))
         return false;
     for (int rule = 0; rule < RETENTION_COUNT; rule++)
-        cache->parts[rule] = (Stock){cache->layout.part_bytes[rule], .spare_limit = MAX_SPARE_BLOCKS};
-    cache->states = (Stock){cache->layout.state_bytes, .spare_limit = SPARE_STATES};
+        cache->parts[rule] = (Stock){cache->layout.part_bytes[rule], .spare_limit = SPARE_PAGES, .pool = pool};
+    cache->states = (Stock){cache->layout.state_bytes, .spare_limit = SPARE_STATES, .pool = pool};
     cache->checkpoint_limit = checkpoint_limit(&cache->layout);
     cache->first_state = memory_reserve(cache->layout.state_bytes);
     return cache->first_state || fail_memory(error);
@@ -60,6 +61,24 @@ size_t cache_bytes(const Cache *cache) {
     for (int rule = 0; rule < RETENTION_COUNT; rule++)
         bytes += cache->parts[rule].used_count * cache->parts[rule].block_bytes;
     return bytes;
+}
+
+static size_t spare_page_bytes(const Cache *cache) {
+    size_t bytes = 0;
+    for (int rule = 0; rule < RETENTION_COUNT; rule++)
+        bytes += cache->parts[rule].spare_count * cache->parts[rule].block_bytes;
+    return bytes;
+}
+
+bool cache_tend_spares(Cache *cache, int wanted, size_t room) {
+    for (Stock *stock = cache->parts; stock < cache->parts + RETENTION_COUNT; stock++) {
+        while (spare_page_bytes(cache) > room && stock_release_spare(stock))
+            continue;
+        if (stock->block_bytes && stock->spare_count < wanted && spare_page_bytes(cache) + stock->block_bytes <= room &&
+            stock_add_spare(stock))
+            return true;
+    }
+    return false;
 }
 
 static Page *pages_of(const History *history) {

@@ -33,9 +33,10 @@ typedef struct {
     float *reading; // The state that the latest span starts from, where it writes another.
 } History;
 
-bool cache_open(Cache *cache, const Graph *graph, Error *error);
+bool cache_open(Cache *cache, const Graph *graph, Pool *pool, Error *error); // The pool may be NULL.
 void cache_close(Cache *cache);
 size_t cache_bytes(const Cache *cache);
+bool cache_tend_spares(Cache *cache, int wanted, size_t room); // See engine_tend_spares.
 
 // Gives its pages and states to a span that starts at the latest moment, and moves that to the span's end.
 // The history's previous span must have run.

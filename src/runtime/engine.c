@@ -42,9 +42,8 @@ Engine *engine_open(const Graph *graph, const EngineOptions *options, Error *err
     engine->context = options->context;
     engine->gallery = options->gallery;
     find_limits(engine, graph);
-    if (cache_open(&engine->cache, graph, error))
-        engine->backend = backend_open(options->backend, graph, options->threads, error);
-    if (engine->backend)
+    engine->backend = backend_open(options->backend, graph, options->threads, error);
+    if (engine->backend && cache_open(&engine->cache, graph, engine->backend->pool, error))
         return engine;
     engine_close(engine);
     return NULL;
@@ -95,6 +94,13 @@ size_t engine_cache_bytes(Engine *engine) {
     size_t bytes = cache_bytes(&engine->cache) + gallery_held_bytes(engine->gallery);
     pthread_mutex_unlock(&engine->lock);
     return bytes;
+}
+
+bool engine_tend_spares(Engine *engine, int wanted, size_t room) {
+    pthread_mutex_lock(&engine->lock);
+    bool added = cache_tend_spares(&engine->cache, wanted, room);
+    pthread_mutex_unlock(&engine->lock);
+    return added;
 }
 
 bool engine_needs_checkpoints(const Engine *engine) {

@@ -45,6 +45,10 @@ CacheSizes cache_sizes(const Graph *graph, int context);
 // What all of its sequences hold now. Whatever they share counts once.
 size_t engine_cache_bytes(Engine *engine);
 
+// Fresh memory costs the step that first writes it, so the cache keeps spare pages. This brings them within `room`
+// bytes, and then adds one if there are fewer than `wanted`. False if it adds none.
+bool engine_tend_spares(Engine *engine, int wanted, size_t room);
+
 // Whether a sequence can resume only from checkpoints: the graph has recurrent state or windows.
 bool engine_needs_checkpoints(const Engine *engine);
 

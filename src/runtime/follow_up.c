@@ -1,11 +1,21 @@
 // A model may spell a word in other tokens than the tokenizer would. The next turn's prompt then departs from the cache
-// there, and reusing the model's spelling would make its reply depend on the cache. So idle time goes into computing
-// the reply again as the tokenizer spells it.
+// there, and reusing the model's spelling would make its reply depend on the cache. So the reply is computed again as
+// the tokenizer spells it: beside the model's own tokens while steps mostly wait for memory, and otherwise in idle
+// time.
 #include "base/sizes.h"
 #include "runtime/batch.h"
 
 // A follow-up may be left to compute this many tokens again.
 enum { TOLERATED_TOKENS = 16 };
+
+enum {
+    FEW_STREAMS = 4,      // A step of more has no arithmetic to spare.
+    UNSETTLED_TOKENS = 4, // The last few may yet merge with what follows.
+    MOST_AT_ONCE = 32,
+    // Tokens chosen between two looks at the spelling, before and after it has first differed.
+    WATCHING_INTERVAL = 8,
+    FOLLOWING_INTERVAL = 3,
+};
 
 // Text is tokenized afresh after each control token, so the prompt's last one is the place to start.
 static int last_control_token(const Request *request) {
@@ -16,7 +26,7 @@ static int last_control_token(const Request *request) {
     return position;
 }
 
-static bool respell(const Generation *generation, int first, Buffer *tokens) {
+static bool encode_again(const Generation *generation, int first, Buffer *tokens) {
     const Tokenizer *tokenizer = generation->request->language.tokenizer;
     Buffer bytes = {0}, text = {0};
     for (int i = first; i < generation_length(generation); i++)
@@ -26,22 +36,105 @@ static bool respell(const Generation *generation, int first, Buffer *tokens) {
                 tokenizer_encode(tokenizer, buffer_text(&text), (EncodeOptions){0}, tokens, &(Error){0});
     buffer_free(&bytes);
     buffer_free(&text);
+    for (size_t i = first; done && i < BUFFER_COUNT(tokens, int32_t); i++)
+        done = BUFFER_ITEMS(tokens, int32_t)[i] < generation->request->language.vocabulary_size;
     return done;
 }
 
-void expect_follow_up(const Generation *generation, Buffer *expected) {
+// Templates leave thoughts out of the history, so a follow-up departs from such a reply at its start.
+static bool may_come_back(const Batch *batch, const Generation *generation) {
+    return batch->prefixes.limit > 1 && generation->request->language.chat && !generation->parser.has_reasoning &&
+           generation->chosen_count > TOLERATED_TOKENS;
+}
+
+// The tokens that a follow-up will begin with, or none if they cannot be foreseen.
+static void respell(const Generation *generation, Buffer *tokens) {
     const Request *request = generation->request;
-    // Templates leave thoughts out of the history, so a follow-up departs from such a reply at its start.
-    bool comes_back = request->language.chat && !generation->parser.has_reasoning;
-    int first = comes_back && generation->chosen_count > TOLERATED_TOKENS ? last_control_token(request) : -1;
-    if (first >= 0 && respell(generation, first, expected)) {
-        int count = (int)BUFFER_COUNT(expected, int32_t);
-        int common = common_length(BUFFER_ITEMS(expected, int32_t), generation_tokens(generation),
-                                   (int)smaller(count, generation_length(generation)));
-        if (common >= request_length(request) && count - common > TOLERATED_TOKENS && count < request->language.context)
-            return;
+    int first = last_control_token(request);
+    buffer_truncate(tokens, 0);
+    if (first < 0 || !encode_again(generation, first, tokens) ||
+        !text_starts_with(buffer_text(tokens), buffer_text(&request->prompt)) ||
+        (int)BUFFER_COUNT(tokens, int32_t) >= request->language.context)
+        buffer_free(tokens);
+}
+
+static Match match_of(const Buffer *tokens, Sequence *sequence) {
+    Match match = {BUFFER_ITEMS(tokens, int32_t), .count = (int)BUFFER_COUNT(tokens, int32_t)};
+    match_consider(&match, sequence);
+    return match;
+}
+
+// While the reply is written
+
+// Only a conversation's replies are worth slowing a little: not data in a schema, nor text that runs past its end.
+static bool is_conversational(const Request *request) {
+    return !request->plan.has_schema && !request->ignore_eos && request->choice_count == 1;
+}
+
+static void update_spelling(Choice *choice) {
+    Respelling *respelling = &choice->respelling;
+    int interval = respelling->sequence ? FOLLOWING_INTERVAL : WATCHING_INTERVAL;
+    if (choice->generation.chosen_count < respelling->chosen_count + interval)
+        return;
+    respelling->chosen_count = choice->generation.chosen_count;
+    respell(&choice->generation, &respelling->tokens);
+    Match match = match_of(&respelling->tokens, choice->sequence);
+    bool differs = match.common < smaller(match.count - UNSETTLED_TOKENS, sequence_length(choice->sequence));
+    if (differs && !respelling->sequence)
+        respelling->sequence = sequence_fork(choice->sequence, &(Error){0});
+}
+
+static void add_respelling(Batch *batch, const Respelling *respelling) {
+    Match match = match_of(&respelling->tokens, respelling->sequence);
+    int count = (int)smaller(match.count - UNSETTLED_TOKENS - match.position, MOST_AT_ONCE);
+    if (count <= 0)
+        return;
+    sequence_rewind(respelling->sequence, match.position);
+    batch->feeds[batch->feed_count++] =
+        (Feed){respelling->sequence, match.tokens + match.position, count, .commits = true};
+}
+
+void add_respellings(Batch *batch) {
+    if (batch->active_count > FEW_STREAMS || !batch->turn_count || batch->turns[batch->turn_count - 1].is_prompt)
+        return;
+    for (int i = 0; i < batch->turn_count; i++) {
+        Choice *choice = batch->turns[i].choice;
+        if (!may_come_back(batch, &choice->generation) || !is_conversational(&choice->reply->request))
+            continue;
+        update_spelling(choice);
+        if (choice->respelling.sequence)
+            add_respelling(batch, &choice->respelling);
     }
-    buffer_free(expected);
+}
+
+void drop_respelling(Choice *choice) {
+    Respelling *respelling = &choice->respelling;
+    sequence_close(respelling->sequence);
+    respelling->sequence = NULL;
+    buffer_free(&respelling->tokens);
+}
+
+// Once it has ended
+
+void keep_for_follow_up(Batch *batch, Choice *choice) {
+    const Generation *generation = &choice->generation;
+    Sequence *sequence = choice->sequence;
+    Buffer expected = {0};
+    if (sequence && generation->finish && generation->finish != FINISH_ERROR && may_come_back(batch, generation))
+        respell(generation, &expected);
+    Match match = expected.length ? match_of(&expected, sequence) : (Match){0};
+    if (choice->respelling.sequence)
+        match_consider(&match, choice->respelling.sequence);
+    if (match.sequence && match.sequence != sequence) {
+        choice->respelling.sequence = sequence;
+        sequence = match.sequence;
+    }
+    drop_respelling(choice);
+    Prefix *prefix = prefixes_keep(&batch->prefixes, sequence);
+    if (prefix && match.count - match.position > TOLERATED_TOKENS)
+        prefix->expected = expected;
+    else
+        buffer_free(&expected);
 }
 
 static Prefix *latest_expecting(Prefixes *prefixes) {
@@ -57,8 +150,7 @@ bool batch_anticipate(Batch *batch, const atomic_bool *interrupt) {
     if (!prefix)
         return false;
     Sequence *sequence = prefix->sequence;
-    Match match = {BUFFER_ITEMS(&prefix->expected, int32_t), .count = (int)BUFFER_COUNT(&prefix->expected, int32_t)};
-    match_consider(&match, sequence);
+    Match match = match_of(&prefix->expected, sequence);
     // The last token may yet merge with what the template writes after it.
     int left = match.count - 1 - sequence_rewind(sequence, match.position);
     Feed feed = {sequence, match.tokens + match.position, .count = (int)smaller(left, batch->chunk)};

@@ -138,19 +138,25 @@ static void relieve(Batch *batch) {
     }
 }
 
+// Guesses and respellings are extras, which give way where memory is short.
 int batch_plan(Batch *batch) {
-    for (bool drafts = true;; drafts = false) {
-        choose_turns(batch, drafts);
+    for (bool has_extras = true;; has_extras = false) {
+        choose_turns(batch, has_extras);
+        for (batch->feed_count = 0; batch->feed_count < batch->turn_count; batch->feed_count++)
+            batch->feeds[batch->feed_count] = feed_of(&batch->turns[batch->feed_count]);
+        if (has_extras)
+            add_respellings(batch);
         size_t growth = 0;
         int size = 0;
-        for (int i = 0; i < batch->turn_count; i++) {
-            batch->feeds[i] = feed_of(&batch->turns[i]);
-            growth += sequence_growth(batch->feeds[i].sequence, batch->feeds[i].count);
-            size += batch->feeds[i].count;
+        for (const Feed *feed = batch->feeds; feed < batch->feeds + batch->feed_count; feed++) {
+            growth += sequence_growth(feed->sequence, feed->count);
+            size += feed->count;
         }
         if (!size || batch_make_room(batch, growth))
             return size;
-        if (!drafts)
+        for (int i = 0; i < batch->active_count; i++)
+            drop_respelling(batch->active[i]);
+        if (!has_extras)
             relieve(batch);
     }
 }

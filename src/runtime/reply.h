@@ -14,6 +14,13 @@ enum { MAX_MARKS = 1 + BRANCH_POINTS };
 
 typedef struct Reply Reply;
 
+// A reply in the tokenizer's spelling.
+typedef struct {
+    Buffer tokens;      // int32_t, the prompt's included.
+    int chosen_count;   // The generation's, when they were made.
+    Sequence *sequence; // NULL while the model has spelled it the same way.
+} Respelling;
+
 // Only the batch touches it.
 typedef struct Choice {
     Reply *reply;
@@ -28,6 +35,7 @@ typedef struct Choice {
     Draft draft;
     Sequence *draft_sequence; // In the draft model.
     bool lacks_draft_model;
+    Respelling respelling;
 } Choice;
 
 typedef struct {

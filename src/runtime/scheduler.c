@@ -86,7 +86,7 @@ static void *serve(void *argument) {
         publish(scheduler);
         if (is_closing)
             return NULL;
-        bool worked = batch_step(batch) || batch_anticipate(batch, &scheduler->is_called);
+        bool worked = batch_step(batch) || batch_anticipate(batch, &scheduler->is_called) || batch_stock_up(batch);
         if (worked)
             publish(scheduler);
         else
