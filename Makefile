@@ -2,6 +2,7 @@
 # make run        downloads a small model and streams its answer
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
+# make sanitize-threads  the server and the scheduler under the thread sanitizer
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
 # make bench-tensor  the tensor library beside oneDNN; CASES="--threads 1 small:int8 rnn" runs only some
 # Each installs the Debian or Ubuntu packages that it lacks.
@@ -39,7 +40,7 @@ define build_and_test
 	OMP_NUM_THREADS=1 INLAY_BUILD=$(1) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run bench-tensor test test-native test-neon sanitize lint format clean configured configured-neon python browser onednn
+.PHONY: all run bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -66,6 +67,12 @@ sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: configured python onednn browser
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
+
+sanitize-threads: configured python
+	@$(call configure,$(BUILD)/sanitize-thread,-DINLAY_SANITIZE=thread)
+	cmake --build $(BUILD)/sanitize-thread -j $(JOBS) --target inlay schedule reply
+	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_BUILD=$(BUILD)/sanitize-thread $(PYTHON) -m pytest \
+		tests/test_scheduler.py tests/test_server*.py $(PYTEST_FLAGS)
 
 bench-tensor: configured onednn
 	@cmake -B $(BUILD) -DINLAY_ONEDNN=$(ONEDNN) >/dev/null

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("INLAY_BUILD", "build")
 
 # A sanitizer's report exits with 1 by default, which would pass for a refusal.
-for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
     os.environ[variable] = "exitcode=99:" + os.environ.get(variable, "")
 
 
