@@ -16,11 +16,20 @@ enum { CACHE_LINE = 64, SPINS_BEFORE_YIELDING = 256 };
 // Longer than the pause between two tokens of a reply.
 static const double SECONDS_BEFORE_SLEEPING = 0.002;
 
+typedef struct {
+    _Alignas(8) int first;
+    int end;
+} Range;
+
+// Each thread starts with its own share of a job, so it reads memory in one long run, and the same from job to job.
+typedef struct {
+    _Alignas(CACHE_LINE) _Atomic Range unclaimed;
+    pthread_t thread;
+} Share;
+
 struct Pool {
     // A thread reads the job only once it has claimed an item, and the job cannot change until that item is done.
-    _Alignas(CACHE_LINE) atomic_int unclaimed;
-    int item_count;
-    Task *task;
+    _Alignas(CACHE_LINE) Task *task;
     const void *job;
     _Alignas(CACHE_LINE) atomic_int unfinished;
     _Alignas(CACHE_LINE) atomic_int sleepers;
@@ -30,21 +39,30 @@ struct Pool {
     pthread_cond_t wake;
     pid_t owner;
     int thread_count, started;
-    pthread_t threads[MAX_THREADS];
+    Share shares[];
 };
 
-// Claims shrink as the job runs out, so that memory is read in long runs and yet threads finish together.
-static void work(Pool *pool, int worker) {
-    int left = atomic_load(&pool->unclaimed);
-    while (left > 0) {
-        int count = (int)divide_up(left, 2 * (int64_t)pool->thread_count);
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - count))
+// Claims half of what is left at a time, so that threads finish together: its owner from the front, others from the
+// back.
+static void work_on_share(Pool *pool, int owner, int worker) {
+    _Atomic Range *unclaimed = &pool->shares[owner].unclaimed;
+    int done = 0;
+    for (Range left = atomic_load(unclaimed); left.first < left.end;) {
+        int middle = (left.first + (unsigned)left.end + (owner == worker)) / 2;
+        Range front = {left.first, middle}, back = {middle, left.end}, claim = owner == worker ? front : back;
+        if (!atomic_compare_exchange_weak(unclaimed, &left, owner == worker ? back : front))
             continue;
-        int first = pool->item_count - left;
-        pool->task(pool->job, first, first + count, worker);
-        atomic_fetch_sub(&pool->unfinished, count);
-        left = atomic_load(&pool->unclaimed);
+        pool->task(pool->job, claim.first, claim.end, worker);
+        done += claim.end - claim.first;
+        left = atomic_load(unclaimed);
     }
+    if (done)
+        atomic_fetch_sub(&pool->unfinished, done);
+}
+
+static void work(Pool *pool, int worker) {
+    for (int i = 0; i < pool->thread_count; i++)
+        work_on_share(pool, (worker + i) % pool->thread_count, worker);
 }
 
 // Yielding lets a thread that holds an item finish it when there are more threads than cores.
@@ -56,28 +74,29 @@ static bool spin(unsigned *spins) {
     return yields;
 }
 
-static bool is_called(Pool *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->closing);
+static bool is_called(Pool *pool, int worker) {
+    Range own = atomic_load(&pool->shares[worker].unclaimed);
+    return own.first < own.end || atomic_load(&pool->closing);
 }
 
-static void sleep_until_called(Pool *pool) {
+static void sleep_until_called(Pool *pool, int worker) {
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    if (!is_called(pool))
+    if (!is_called(pool, worker))
         pthread_cond_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void wait_for_work(Pool *pool) {
+static void wait_for_work(Pool *pool, int worker) {
     double deadline = 0;
-    for (unsigned spins = 0; !is_called(pool);) {
+    for (unsigned spins = 0; !is_called(pool, worker);) {
         if (!spin(&spins))
             continue;
         if (deadline == 0) {
             deadline = seconds_now() + SECONDS_BEFORE_SLEEPING;
         } else if (seconds_now() > deadline) {
-            sleep_until_called(pool);
+            sleep_until_called(pool, worker);
             return;
         }
     }
@@ -89,7 +108,7 @@ static void *serve(void *argument) {
     float_mode_enter();
     while (!atomic_load(&pool->closing)) {
         work(pool, worker);
-        wait_for_work(pool);
+        wait_for_work(pool, worker);
     }
     return NULL;
 }
@@ -109,7 +128,7 @@ static int start_threads(Pool *pool) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int status = 0;
     while (status == 0 && pool->started < pool->thread_count - 1) {
-        status = pthread_create(&pool->threads[pool->started], NULL, serve, pool);
+        status = pthread_create(&pool->shares[pool->started + 1].thread, NULL, serve, pool);
         pool->started += status == 0;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -121,7 +140,7 @@ Pool *pool_open(int thread_count, Error *error) {
         error_set(error, "%d threads is outside 1 to %d", thread_count, MAX_THREADS);
         return NULL;
     }
-    Pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool);
+    Pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + thread_count * sizeof(Share));
     if (!pool) {
         fail_memory(error);
         return NULL;
@@ -130,6 +149,8 @@ Pool *pool_open(int thread_count, Error *error) {
                    .wake = PTHREAD_COND_INITIALIZER,
                    .owner = getpid(),
                    .thread_count = thread_count};
+    for (int i = 0; i < thread_count; i++)
+        atomic_init(&pool->shares[i].unclaimed, ((Range){0, 0}));
     int status = start_threads(pool);
     if (status == 0)
         return pool;
@@ -144,7 +165,7 @@ void pool_close(Pool *pool) {
     atomic_store(&pool->closing, true);
     wake_all(pool);
     for (int i = 0; getpid() == pool->owner && i < pool->started; i++)
-        pthread_join(pool->threads[i], NULL);
+        pthread_join(pool->shares[i + 1].thread, NULL);
     free(pool);
 }
 
@@ -160,9 +181,13 @@ void pool_run(Pool *pool, Task *task, const void *job, int item_count) {
     }
     pool->task = task;
     pool->job = job;
-    pool->item_count = item_count;
     atomic_store_explicit(&pool->unfinished, item_count, memory_order_relaxed);
-    atomic_store(&pool->unclaimed, item_count);
+    for (int64_t i = pool->thread_count - 1; i >= 0; i--) {
+        Range share = {(int)divide_up(i * item_count, pool->thread_count),
+                       (int)divide_up((i + 1) * item_count, pool->thread_count)};
+        atomic_store_explicit(&pool->shares[i].unclaimed, share, memory_order_release);
+    }
+    atomic_thread_fence(memory_order_seq_cst); // A thread that falls asleep sees its share, or is seen to sleep.
     wake_all(pool);
     work(pool, 0);
     for (unsigned spins = 0; atomic_load(&pool->unfinished) > 0;)

@@ -57,20 +57,23 @@ static size_t bytes_a_group(const Packed *matrix) {
     return LANES * matrix->row_bytes / (matrix->columns / QUANTISED_GROUP);
 }
 
-// One tile's worth of tokens is bound by memory. A tile's strips lie far apart, so that each goes on where the last
-// tile's ended.
+// One tile's worth of tokens is bound by memory. Each strip is a stream, whose prefetching runs on into the next tile's
+// strip, even if that is another product's.
 static void multiply_streamed(const Product *product, const Tiles *tiles) {
-    int stream_rows = product->row_count / streamed_strips(product->token_count);
-    CodeTile tile = {.strip_step = stream_rows * product->matrix->row_bytes,
+    const int tile_rows = streamed_strips(product->token_count) * LANES,
+              groups = product->matrix->columns / QUANTISED_GROUP;
+    const size_t bytes = bytes_a_group(product->matrix);
+    const int groups_ahead = (int)smaller(groups, divide_up(STREAM_AHEAD, (int64_t)bytes));
+    CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
                      .table = product->matrix->format->table,
-                     .end_group = product->matrix->columns / QUANTISED_GROUP,
+                     .end_group = groups,
                      .inputs = product->inputs,
                      .token_step = product->row_count,
-                     .sums_strip_step = stream_rows,
-                     .upcoming_step = bytes_a_group(product->matrix)};
-    for (int row = 0; row < stream_rows; row += LANES) {
+                     .upcoming_step = bytes,
+                     .turning_group = groups - groups_ahead};
+    for (int row = 0; row < product->row_count; row += tile_rows) {
         tile.packed = strip_at(product, row);
-        tile.upcoming = beyond(tile.packed, STREAM_AHEAD);
+        tile.upcoming = beyond(tile.packed, (intptr_t)(groups_ahead * bytes));
         tile.sums = product->sums + row;
         tiles->streamed[product->token_count - 1](&tile);
     }

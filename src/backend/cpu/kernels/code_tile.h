@@ -30,11 +30,12 @@ typedef struct {
     const void *const *inputs;
     const Floats *carried; // [token][strip], from the groups before the first
     float *sums;
-    size_t token_step, sums_strip_step; // In floats.
+    size_t token_step; // In floats.
     // For each group, a tile prefetches this many bytes of each strip that is yet to come.
     const uint8_t *upcoming;
     size_t upcoming_step;
-    intptr_t inputs_ahead; // From each input to the next tile's, if inputs are evenly spaced.
+    unsigned turning_group; // Where a streamed tile starts to prefetch the strips that follow its own.
+    intptr_t inputs_ahead;  // From each input to the next tile's, if inputs are evenly spaced.
 } CodeTile;
 
 INLINE const uint8_t *block_of(Layout layout, const uint8_t *strip, unsigned group) {
@@ -188,6 +189,8 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
             at.sums[s][t] = shape.expanded && tile->first_group ? tile->carried[t * TILE_STRIPS + s] : splat(0);
     const uint8_t *upcoming = tile->upcoming;
     for (at.group = tile->first_group; at.group < tile->end_group; at.group++) {
+        if (!shape.expanded && at.group == tile->turning_group)
+            upcoming = beyond(tile->packed, (intptr_t)(shape.strips * tile->strip_step));
         for (size_t line = 0; line < tile->upcoming_step; line += ALIGNMENT)
             each_strip (s)
                 prefetch(beyond(upcoming, (intptr_t)(s * tile->strip_step + line)));
@@ -203,8 +206,8 @@ INLINE void code_tile(TileShape shape, const CodeTile *tile) {
             at.panel += TILE_STRIPS;
     }
     float *sums = tile->sums;
-    const size_t token_step = tile->token_step, strip_step = shape.expanded ? LANES : tile->sums_strip_step;
+    const size_t token_step = tile->token_step;
     each_token (t)
         each_strip (s)
-            store(sums + t * token_step + s * strip_step, at.sums[s][t]);
+            store(sums + t * token_step + s * LANES, at.sums[s][t]);
 }
