@@ -187,7 +187,7 @@ DAMAGED_GGUF = {
     "9 dimensions": lambda data: put(data, after(data, MATRIX), "<I", 9),
     "shape is impossibly large": lambda data: put(data, after(data, MATRIX) + 4, "<QQ", 2**32, 2**32),
     "unknown tensor type 200": lambda data: put(data, after(data, MATRIX) + 20, "<I", 200),
-    "IQ2_XXS is not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 16),
+    "Q8_K is not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 15),
     "type I32 are not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 26),
     "not whole Q4_K blocks": lambda data: put(data, after(data, MATRIX) + 20, "<I", 12),
     "overlap": lambda data: put(data, after(data, MATRIX) + 24, "<Q", 32),

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/sizes.h"
+
 size_t weight_bytes(const Weight *weight) {
     return format_bytes(weight->format, (size_t)weight->rows * weight->columns);
 }
@@ -35,6 +37,7 @@ Weight weight_skip_rows(const Weight *weight, int64_t count) {
     rest.data += count * data_bytes(weight, weight->transposed ? 1 : weight->columns);
     if (weight->exponents)
         rest.exponents += count * (weight->columns / weight->format->block_length);
+    rest.scales.first_row += count;
     return rest;
 }
 
@@ -59,10 +62,27 @@ const uint8_t *weight_row(const Weight *weight, int row, void *scratch) {
     return scratch;
 }
 
+float weight_scale(const Weight *weight, int row, int column) {
+    const BlockScales *scales = &weight->scales;
+    const int64_t stored = scales->first_row + stored_row(weight, row), height = scales->matrix_rows;
+    const int64_t block_row =
+        stored / height * divide_up(height, scales->block_rows) + stored % height / scales->block_rows;
+    const int64_t index =
+        block_row * divide_up(weight->columns, scales->block_columns) + column / scales->block_columns;
+    float scale;
+    format_to_floats(scales->format, scales->data + format_bytes(scales->format, index), 1, &scale);
+    return scale;
+}
+
 void weight_row_to_floats(const Weight *weight, int row, float *out) {
     // Blocks are gathered at the end of `out`, where each is read before the floats reach it.
     uint8_t *scratch = (uint8_t *)out;
     if (weight->exponents)
         scratch += weight->columns * sizeof *out - format_bytes(weight->format, weight->columns);
     format_to_floats(weight->format, weight_row(weight, row, scratch), weight->columns, out);
+    for (int first = 0; weight->scales.data && first < weight->columns; first += weight->scales.block_columns) {
+        const float scale = weight_scale(weight, row, first);
+        for (int i = first; i < smaller(first + weight->scales.block_columns, weight->columns); i++)
+            out[i] *= scale;
+    }
 }

@@ -11,8 +11,12 @@ static const Format f16 = {.id = FORMAT_F16, .name = "F16", .block_length = 1, .
 static const Format bf16 = {.id = FORMAT_BF16, .name = "BF16", .block_length = 1, .block_bytes = 2};
 
 static const Format *const formats[] = {
-    &f32,         &f16,         &bf16,        &format_q4_0, &format_q4_1, &format_q5_0,
-    &format_q5_1, &format_q8_0, &format_q4_k, &format_q5_k, &format_q6_k, &format_mxfp4,
+    &f32,           &f16,          &bf16,           &format_q4_0,   &format_q4_1,
+    &format_q5_0,   &format_q5_1,  &format_q8_0,    &format_q2_k,   &format_q3_k,
+    &format_q4_k,   &format_q5_k,  &format_q6_k,    &format_iq4_nl, &format_iq4_xs,
+    &format_mxfp4,  &format_nvfp4, &format_iq1_s,   &format_iq1_m,  &format_iq2_xxs,
+    &format_iq2_xs, &format_iq2_s, &format_iq3_xxs, &format_iq3_s,  &format_tq1_0,
+    &format_tq2_0,  &format_q1_0,  &format_q2_0,
 };
 
 const Format *format_find(uint32_t id) {
@@ -22,18 +26,24 @@ const Format *format_find(uint32_t id) {
     return NULL;
 }
 
+static float run_scale(const Format *format, const Unpacked *in, int block, int run) {
+    if (format->scale_kind == SCALE_EXPONENT)
+        return ldexpf(1, in->scales[block] - 128);
+    if (format->scale_kind == SCALE_EACH_RUN || format->run_length == format->block_length)
+        return f16_to_float(in->scales[run]);
+    return f16_to_float(in->scales[block]) * (float)in->scale_factors[run] / (float)(1 << format->scale_shift);
+}
+
 static void unpacked_to_floats(const Format *format, const Unpacked *in, int count, float *out) {
-    int zero = format->has_min ? 0 : 1 << ((format->table ? format->table_bits : format->code_bits) - 1);
+    int zero = format->has_min ? 0 : 1 << (format->code_bits - 1);
     bool has_factors = format->run_length < format->block_length;
     for (int run = 0, first = 0; first < count; run++, first += format->run_length) {
         int block = first / format->block_length;
-        float scale = format->has_exponent ? ldexpf(1, in->scales[block] - 128) : f16_to_float(in->scales[block]),
-              min = 0;
-        scale *= has_factors ? (float)in->scale_factors[run] : 1;
+        float scale = run_scale(format, in, block, run), min = 0;
         if (format->has_min)
             min = f16_to_float(in->mins[block]) * (has_factors ? (float)in->min_factors[run] : 1);
         for (int i = first; i < first + format->run_length; i++)
-            out[i] = scale * (float)((format->table ? format->table[in->codes[i]] : in->codes[i]) - zero) - min;
+            out[i] = scale * (float)(format->table ? format->table[in->codes[i]] : in->codes[i] - zero) - min;
     }
 }
 

@@ -1,5 +1,7 @@
 // The K formats: blocks of 256 weights, whose runs have small integer factors for the block's f16 scale and min.
 //
+//     Q2_K  min factor | scale factor [16]  bit_pairs[64]  scale  min
+//     Q3_K  third_bits[32]  bit_pairs[64]  factors[12]  scale
 //     Q4_K  scale  min  factors[12]                  nibbles[128]
 //     Q5_K  scale  min  factors[12]  fifth_bits[32]  nibbles[128]
 //     Q6_K  nibbles[128]  top_bits[64]  int8 factors[16]  scale
@@ -28,13 +30,37 @@ static inline void unpack_nibbles(const uint8_t *restrict nibbles, int stretch, 
         split_nibbles(nibbles + i, stretch, out->codes + 2 * i);
 }
 
-// Field f of byte i, `width` bits wide, goes above the nibble of code 32 f + i.
-static inline void add_top_bits(const uint8_t *restrict bytes, int width, uint8_t *restrict codes) {
+// Field f of byte i, `width` bits wide, goes above the `low` bits of code 32 f + i.
+static inline void add_top_bits(const uint8_t *restrict bytes, int width, int low, uint8_t *restrict codes) {
     const int fields = 8 / width;
 #pragma GCC unroll 8
     for (int field = 0; field < fields; field++)
         for (int i = 0; i < 32; i++)
-            codes[32 * field + i] |= (bytes[i] >> (field * width) & ((1 << width) - 1)) << 4;
+            codes[32 * field + i] |= (bytes[i] >> (field * width) & ((1 << width) - 1)) << low;
+}
+
+static void unpack_q2_k(const uint8_t *restrict block, int count, Unpacked *restrict out) {
+    (void)count;
+    for (int run = 0; run < 16; run++) {
+        out->scale_factors[run] = (int8_t)(block[run] & 15);
+        out->min_factors[run] = (int8_t)(block[run] >> 4);
+    }
+    split_bit_pairs(block + 16, out->codes);
+    out->scales[0] = read_half(block + 80);
+    out->mins[0] = read_half(block + 82);
+}
+
+// The factors lie about a zero of 32. Eight bytes hold their nibbles, and four the two bits above.
+static void unpack_q3_k(const uint8_t *restrict block, int count, Unpacked *restrict out) {
+    (void)count;
+    uint8_t nibbles[16];
+    split_nibbles(block + 96, 8, nibbles);
+#pragma GCC unroll 16
+    for (int run = 0; run < 16; run++)
+        out->scale_factors[run] = (int8_t)((nibbles[run] | (block[104 + run % 4] >> (run / 4 * 2) & 3) << 4) - 32);
+    split_bit_pairs(block + 32, out->codes);
+    add_top_bits(block, 1, 2, out->codes);
+    out->scales[0] = read_half(block + 108);
 }
 
 static void unpack_q4_k(const uint8_t *restrict block, int count, Unpacked *restrict out) {
@@ -47,18 +73,23 @@ static void unpack_q5_k(const uint8_t *restrict block, int count, Unpacked *rest
     (void)count;
     unpack_header(block, out);
     unpack_nibbles(block + 48, 32, out);
-    add_top_bits(block + 16, 1, out->codes);
+    add_top_bits(block + 16, 1, 4, out->codes);
 }
 
 static void unpack_q6_k(const uint8_t *restrict block, int count, Unpacked *restrict out) {
     (void)count;
     unpack_nibbles(block, 64, out);
-    add_top_bits(block + 128, 2, out->codes);
-    add_top_bits(block + 160, 2, out->codes + LENGTH / 2);
+    add_top_bits(block + 128, 2, 4, out->codes);
+    add_top_bits(block + 160, 2, 4, out->codes + LENGTH / 2);
     memcpy(out->scale_factors, block + 192, 16);
     out->scales[0] = read_half(block + 208);
 }
 
+// As a table, these codes share the kernels of wider ones.
+static const int8_t q3_k_table[16] = {-4, -3, -2, -1, 0, 1, 2, 3};
+
+const Format format_q2_k = {FORMAT_Q2_K, "Q2_K", LENGTH, 84, 2, 16, true, .unpack = unpack_q2_k};
+const Format format_q3_k = {FORMAT_Q3_K, "Q3_K", LENGTH, 110, 3, 16, false, unpack_q3_k, q3_k_table, .table_bits = 6};
 const Format format_q4_k = {FORMAT_Q4_K, "Q4_K", LENGTH, 144, 4, 32, true, .unpack = unpack_q4_k};
 const Format format_q5_k = {FORMAT_Q5_K, "Q5_K", LENGTH, 176, 5, 32, true, .unpack = unpack_q5_k};
 const Format format_q6_k = {FORMAT_Q6_K, "Q6_K", LENGTH, 210, 6, 16, false, .unpack = unpack_q6_k};

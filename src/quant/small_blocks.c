@@ -11,10 +11,9 @@ enum { LENGTH = 32, F16_SIGN = 0x8000 };
 
 // Bit i of `bits` becomes bit 4 of code i, eight codes at once.
 static inline void add_fifth_bits(uint8_t bits, uint8_t *codes) {
-    uint64_t own_bits = bits * 0x0101010101010101U & 0x8040201008040201U, eight;
+    uint64_t eight;
     memcpy(&eight, codes, sizeof eight);
-    eight |= (own_bits + 0x7f7f7f7f7f7f7f7fU) >> 3 & 0x1010101010101010U;
-    memcpy(codes, &eight, sizeof eight);
+    write_eight(codes, eight | spread_bits(bits) << 4);
 }
 
 static inline void unpack_nibble_blocks(const Format *format, const uint8_t *restrict block, int count,

@@ -44,4 +44,4 @@ void check(Sketch *sketch, Value result, Trial trial);
 // For a case that makes its own comparison.
 void report_failure(const char *backend, const char *message);
 
-extern const FormatId all_formats[12];
+extern const FormatId all_formats[28];

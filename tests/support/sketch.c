@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/sizes.h"
 #include "tensor/half.h"
 
 void sketch_free(Sketch *sketch) {
@@ -55,24 +56,59 @@ static void fill_scale(Sketch *sketch, float limit, uint8_t *out) {
     memcpy(out, &half, sizeof half);
 }
 
+// Where a block's f16 scale lies, and the most that a factor times a code can be.
+typedef struct {
+    int offset;
+    float largest;
+} ScalePlace;
+
+static ScalePlace scale_place(const Format *format) {
+    static const ScalePlace places[] = {
+        [FORMAT_Q4_0] = {0, 16},     [FORMAT_Q4_1] = {0, 16},     [FORMAT_Q5_0] = {0, 32},
+        [FORMAT_Q5_1] = {0, 32},     [FORMAT_Q8_0] = {0, 256},    [FORMAT_Q2_K] = {80, 48},
+        [FORMAT_Q3_K] = {108, 128},  [FORMAT_Q4_K] = {0, 1024},   [FORMAT_Q5_K] = {0, 2048},
+        [FORMAT_Q6_K] = {208, 4096}, [FORMAT_IQ4_NL] = {0, 128},  [FORMAT_IQ4_XS] = {0, 4096},
+        [FORMAT_IQ3_S] = {0, 465},   [FORMAT_IQ3_XXS] = {0, 481}, [FORMAT_IQ2_S] = {0, 167},
+        [FORMAT_IQ2_XS] = {0, 167},  [FORMAT_IQ2_XXS] = {0, 167}, [FORMAT_IQ1_S] = {0, 17},
+        [FORMAT_IQ1_M] = {0, 17},    [FORMAT_TQ1_0] = {52, 1},    [FORMAT_TQ2_0] = {64, 2},
+        [FORMAT_Q1_0] = {0, 1},      [FORMAT_Q2_0] = {0, 2},
+    };
+    return places[format->id];
+}
+
+static void fill_scales(Sketch *sketch, const Format *format, bool subnormal, uint8_t *block) {
+    // No entry of these two formats' table is past ±12, and f16 ends at 2⁻²⁴.
+    if (format->scale_kind == SCALE_EXPONENT)
+        block[0] = (subnormal ? 90 : 125) - random_below(&sketch->seed, 3);
+    for (int run = 0; run < 4 && format->scale_kind == SCALE_EACH_RUN; run++)
+        block[run] = random_below(&sketch->seed, subnormal ? 8 : 40);
+    if (format->scale_kind != SCALE_HALF)
+        return;
+    const ScalePlace place = scale_place(format);
+    uint8_t scale[2];
+    fill_scale(sketch, subnormal ? 0x1p-15f : 1 / place.largest, scale);
+    if (format->id == FORMAT_IQ1_M) // Its scale is spread over four nibbles.
+        for (int i = 0; i < 4; i++)
+            block[49 + 2 * i] = (block[49 + 2 * i] & 15) | scale[i / 2] >> (i % 2 * 4) << 4;
+    else
+        memcpy(block + place.offset, scale, sizeof scale);
+    if (format->has_min)
+        fill_scale(sketch, format->run_length < format->block_length ? 1.0f / 128 : 0.5f, block + place.offset + 2);
+}
+
+// The first rows have extreme codes.
 static void fill_block(Sketch *sketch, const Format *format, int row, uint8_t *block) {
     static const uint8_t extremes[] = {0x00, 0xff, 0x80, 0x7f};
     enum { SUBNORMAL_ROW = COUNT_OF(extremes) };
-    const int code_bytes = format->block_length * format->code_bits / 8;
-    const bool codes_first = format->id == FORMAT_Q6_K;
+    const int code_bytes = (int)smaller(format->block_length * format->code_bits / 8, format->block_bytes);
+    const bool codes_first = format->id == FORMAT_Q6_K || format->id == FORMAT_Q3_K || format->id == FORMAT_TQ2_0;
+    uint8_t *codes =
+        codes_first ? block : block + format->block_bytes - code_bytes - (format->id == FORMAT_Q2_K ? 4 : 0);
     for (int i = 0; i < format->block_bytes; i++)
         block[i] = random_below(&sketch->seed, 256);
     if (row < SUBNORMAL_ROW)
-        memset(codes_first ? block : block + format->block_bytes - code_bytes, extremes[row], code_bytes);
-    if (format->has_exponent) { // No entry of the table is past ±12, and f16 ends at 2⁻²⁴.
-        block[0] = (row == SUBNORMAL_ROW ? 90 : 125) - random_below(&sketch->seed, 3);
-        return;
-    }
-    float limit = format->run_length < format->block_length ? 1.0f / 64 : 1;
-    fill_scale(sketch, row == SUBNORMAL_ROW ? 0x1p-15f : ldexpf(limit, -format->code_bits),
-               codes_first ? block + format->block_bytes - 2 : block);
-    if (format->has_min)
-        fill_scale(sketch, limit / 2, block + 2);
+        memset(codes, extremes[row], code_bytes);
+    fill_scales(sketch, format, row == SUBNORMAL_ROW, block);
 }
 
 Weight *random_weight(Sketch *sketch, const char *name, FormatId format, int rows, int columns) {

@@ -11,7 +11,7 @@ enum { ALIGNMENT = 64 };
 typedef struct {
     _Alignas(ALIGNMENT) int8_t codes[QUANTISED_GROUP];
     float scale;
-    float sum; // Of the values. It multiplies a weight's min.
+    float sum, first_half_sum; // Of the values. They multiply a weight's min.
     // What an integer dot product starts from, to cancel the zero point of weights with this many bits.
     uint32_t start_4, start_5, start_6[2], start_8;
 } Group;

@@ -69,6 +69,11 @@ INLINE uint32_t dot_start(CodeSum sum, int zero) {
     return zero == 128 ? 0 : (uint16_t)(-zero * sum.lower) | (uint32_t)(-zero * sum.upper) << 16;
 }
 
+INLINE Words dot_widen_start(Words start) {
+    (void)start;
+    return (Words){0};
+}
+
 INLINE __m256i add_halves(__m256i halves) {
     return _mm256_madd_epi16(halves, _mm256_set1_epi16(1));
 }

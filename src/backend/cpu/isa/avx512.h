@@ -103,6 +103,10 @@ INLINE uint32_t dot_start(CodeSum sum, int zero) {
     return DOT_BIAS_BITS - zero * sum.lower;
 }
 
+INLINE Words dot_widen_start(Words start) {
+    return start * 4 - 3U * DOT_BIAS_BITS;
+}
+
 // gcc 12 copies the accumulator around the intrinsic.
 INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
     (void)wide;

@@ -14,6 +14,7 @@
 //   dot_*                      an exact dot product, four bytes a lane at a time, in a form that is the header's own:
 //       dot_sum_codes          sums 16 of an input's codes
 //       dot_start              from such sums, the start that cancels the weights' zero point
+//       dot_widen_start        from the start for a zero of 32, that for wide weights
 //       dot_add                adds unsigned weights × signed inputs. `wide` weights have eight bits.
 //       dot_offset, dot_scale  give float(dot) × scale, rounded once
 //   add_byte_products          adds each lane's four unsigned × signed bytes to a plain s32, exactly for all values

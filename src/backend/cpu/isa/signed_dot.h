@@ -5,6 +5,11 @@ INLINE uint32_t dot_start(CodeSum sum, int zero) {
     return zero == 128 ? 0 : -zero * sum.lower;
 }
 
+INLINE Words dot_widen_start(Words start) {
+    (void)start;
+    return (Words){0};
+}
+
 // Narrow codes are valid as signed bytes already.
 INLINE Words signed_weights(Words weights, bool wide) {
     return wide ? weights ^ 0x80808080 : weights;

@@ -16,22 +16,29 @@ INLINE int streamed_strips(int tokens) {
     return tokens * MOST_STRIPS <= (TILE_TOKENS + 1) * TILE_STRIPS ? MOST_STRIPS : MOST_STRIPS / 2;
 }
 
+// To keep the build short, the rarer layouts have tiles for fewer tokens, and take more in two passes.
+INLINE int most_streamed(Layout layout) {
+    return (layout.table_bits || layout.bits < 4) && STREAMED_TOKENS > 5 ? 4 : STREAMED_TOKENS;
+}
+
 #define EACH_STREAMED_COUNT(X, ...) EACH_TOKEN_COUNT(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 enum { MOST_STREAMED_TOKENS = 8 };
 
-#define DEFINE_STREAMED(tokens, name, ...)                                                       \
-    static void streamed_##name##_##tokens(const CodeTile *tile) {                               \
-        if ((tokens) <= STREAMED_TOKENS)                                                         \
-            code_tile((TileShape){{__VA_ARGS__}, false, streamed_strips(tokens), tokens}, tile); \
-    }
 #define DEFINE_EXPANDED(tokens, name, ...)                                          \
     static void expanded_##name##_##tokens(const CodeTile *tile) {                  \
         if ((tokens) <= TILE_TOKENS)                                                \
             code_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile); \
     }
-#define DEFINE_LAYOUT(name, ...)                            \
+#define DEFINE_PANEL(name, ...) EACH_TOKEN_COUNT(DEFINE_EXPANDED, name, __VA_ARGS__)
+EACH_PANEL(DEFINE_PANEL)
+
+#define DEFINE_STREAMED(tokens, name, ...)                                                       \
+    static void streamed_##name##_##tokens(const CodeTile *tile) {                               \
+        if ((tokens) <= STREAMED_TOKENS && (tokens) <= most_streamed((Layout){__VA_ARGS__}))     \
+            code_tile((TileShape){{__VA_ARGS__}, false, streamed_strips(tokens), tokens}, tile); \
+    }
+#define DEFINE_LAYOUT(name, panel, ...)                     \
     EACH_STREAMED_COUNT(DEFINE_STREAMED, name, __VA_ARGS__) \
-    EACH_TOKEN_COUNT(DEFINE_EXPANDED, name, __VA_ARGS__)    \
     static void expand_##name(const CodeTile *tile) {       \
         expand_panel((Layout){__VA_ARGS__}, tile);          \
     }
@@ -42,10 +49,10 @@ typedef struct {
 } Tiles;
 
 #define TILE_ENTRY(tokens, name) name##_##tokens,
-#define TILES_ENTRY(name, ...)                           \
+#define TILES_ENTRY(name, panel, ...)                    \
     {expand_##name,                                      \
      {EACH_STREAMED_COUNT(TILE_ENTRY, streamed_##name)}, \
-     {EACH_TOKEN_COUNT(TILE_ENTRY, expanded_##name)}},
+     {EACH_TOKEN_COUNT(TILE_ENTRY, expanded_##panel)}},
 static const Tiles all_tiles[] = {EACH_LAYOUT(TILES_ENTRY)};
 
 static const uint8_t *strip_at(const Product *product, int row) {
@@ -60,22 +67,24 @@ static size_t bytes_a_group(const Packed *matrix) {
 // One tile's worth of tokens is bound by memory. Each strip is a stream, whose prefetching runs on into the next tile's
 // strip, even if that is another product's.
 static void multiply_streamed(const Product *product, const Tiles *tiles) {
-    const int tile_rows = streamed_strips(product->token_count) * LANES,
-              groups = product->matrix->columns / QUANTISED_GROUP;
+    const int tokens = even_part(product->token_count, most_streamed(format_layout(product->matrix->format)), 1);
+    const int tile_rows = streamed_strips(tokens) * LANES, groups = product->matrix->columns / QUANTISED_GROUP;
     const size_t bytes = bytes_a_group(product->matrix);
     const int groups_ahead = (int)smaller(groups, divide_up(STREAM_AHEAD, (int64_t)bytes));
     CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
-                     .table = product->matrix->format->table,
+                     .decoding = &product->matrix->decoding,
                      .end_group = groups,
-                     .inputs = product->inputs,
                      .token_step = product->row_count,
                      .upcoming_step = bytes,
                      .turning_group = groups - groups_ahead};
     for (int row = 0; row < product->row_count; row += tile_rows) {
         tile.packed = strip_at(product, row);
         tile.upcoming = beyond(tile.packed, (intptr_t)(groups_ahead * bytes));
-        tile.sums = product->sums + row;
-        tiles->streamed[product->token_count - 1](&tile);
+        for (int t = 0; t < product->token_count; t += tokens) {
+            tile.inputs = product->inputs + t;
+            tile.sums = product->sums + t * product->row_count + row;
+            tiles->streamed[smaller(tokens, product->token_count - t) - 1](&tile);
+        }
     }
 }
 
@@ -109,7 +118,7 @@ static void multiply_expanded(const Product *product, const Tiles *tiles) {
     const int groups = product->matrix->columns / QUANTISED_GROUP, depth = even_part(groups, PANEL_GROUPS, 1);
     const size_t group_bytes = bytes_a_group(product->matrix);
     CodeTile tile = {.strip_step = LANES * product->matrix->row_bytes,
-                     .table = product->matrix->format->table,
+                     .decoding = &product->matrix->decoding,
                      .panel = scratch->panel};
     for (int first = 0; first < groups; first += depth) {
         bool is_last = first + depth >= groups;
@@ -132,6 +141,6 @@ static void multiply_expanded(const Product *product, const Tiles *tiles) {
 }
 
 void ISA(multiply_codes)(const Product *product) {
-    const Tiles *tiles = &all_tiles[layout_index(product->matrix->format)];
+    const Tiles *tiles = &all_tiles[product->matrix->layout];
     (product_expands(product->matrix, product->token_count) ? multiply_expanded : multiply_streamed)(product, tiles);
 }

@@ -22,7 +22,8 @@ Descriptor ISA(band_layout)(const Descriptor *weights, const char *order, int n_
 Packed ISA(band_matrix)(Type type, int rows, int columns) {
     const FormatId id = type == INLAY_F16 ? FORMAT_F16 : type == INLAY_BF16 ? FORMAT_BF16 : FORMAT_F32;
     const size_t bytes = round_up((int64_t)columns * type_bytes(type), type == INLAY_F16 ? 2 : 4);
-    return (Packed){format_find(id), rows, type == INLAY_S8 ? (int)bytes / 4 : columns, NULL, bytes, type == INLAY_S8};
+    return (Packed){format_find(id), rows, type == INLAY_S8 ? (int)bytes / 4 : columns, .row_bytes = bytes,
+                    .bytes = type == INLAY_S8};
 }
 
 static void find_weights(const Call *call, Plan *plan) {

@@ -11,35 +11,54 @@ typedef struct {
 INLINE void pack_scales(Layout layout, const Unpacked rows[LANES], int block, uint8_t *restrict out) {
     uint8_t *factors = out + factors_offset(layout);
     for (int lane = 0; lane < LANES; lane++) {
-        memcpy(out + scale_bytes(layout) * lane, &rows[lane].scales[block], scale_bytes(layout));
+        const Unpacked *row = &rows[lane];
+        unrolled_for (int i = 0; i < scale_count(layout); i++) {
+            uint16_t scale = row->scales[block * scale_count(layout) + i];
+            scale >>= layout.scale_kind == SCALE_EACH_RUN ? 7 : 0;
+            memcpy(out + scale_bytes(layout) * (i * LANES + lane), &scale, scale_bytes(layout));
+        }
         if (layout.has_min)
-            memcpy(out + sizeof(uint16_t) * (LANES + lane), &rows[lane].mins[block], sizeof(uint16_t));
+            memcpy(out + sizeof(uint16_t) * (LANES + lane), &row->mins[block], sizeof(uint16_t));
         unrolled_for (int run = 0; run < factor_count(layout); run++) {
-            factors[run * LANES + lane] = rows[lane].scale_factors[run];
-            if (layout.has_min)
-                factors[(factor_count(layout) + run) * LANES + lane] = rows[lane].min_factors[run];
+            factors[run * LANES + lane] =
+                row->scale_factors[run] | (pairs_factors(layout) ? row->min_factors[run] << 4 : 0);
+            if (layout.has_min && !pairs_factors(layout))
+                factors[(factor_count(layout) + run) * LANES + lane] = row->min_factors[run];
         }
     }
 }
 
+// The first of the block's is the highest bit.
+INLINE void pack_shared_bits(Layout layout, const Words *words, uint8_t *out) {
+    Words bits = {0};
+    for (int word = 0; word < layout.block_length / 4; word += 2)
+        bits = bits << 1 | (words[word] >> layout.bits & 1);
+    store_words(out, bits);
+}
+
 INLINE void pack_group(Layout layout, const Words words[GROUP_WORDS], uint8_t *out) {
     Words vectors[8] = {0};
-    int top_width = layout.bits - 4;
+    const int bits = layout.bits, top_width = bits - 4;
     unrolled_for (int w = 0; w < GROUP_WORDS; w++) {
-        if (layout.bits == 8) {
+        const int pair = w % 4;
+        const Words nibbles = (words[w] & low_bits(layout)) << (w / 4 * 4);
+        if (bits == 8)
             vectors[w] = words[w];
-            continue;
-        }
-        vectors[w % 4] |= (top_width ? words[w] & 0x0f0f0f0f : words[w]) << (w / 4 * 4);
-        if (top_width)
+        else if (bits < 3)
+            vectors[pair * bits / 4] |= nibbles << (pair * bits % 4);
+        else if (pair < bits)
+            vectors[pair] |= nibbles;
+        else
+            unrolled_for (int v = 0; v < 3; v++)
+                vectors[v] |= nibbles << (3 - v) & 0x88888888;
+        if (bits == 5 || bits == 6)
             vectors[4 + w * top_width / 8] |= (words[w] >> 4 & 0x03030303) << (w * top_width % 8);
     }
     unrolled_for (int v = 0; v < layout.bits; v++)
         store_words(out + v * sizeof(Words), vectors[v]);
 }
 
-INLINE void pack_columns(Layout layout, const Unpacked rows[LANES], int length, uint8_t *out) {
-    Words words[UNPACKED_LENGTH / 4];
+static void transpose_codes(const Unpacked rows[LANES], int length, Words words[UNPACKED_LENGTH / 4]) {
     for (int first = 0; first < length / 4; first += LANES) {
         Words square[LANES];
         unrolled_for (int lane = 0; lane < LANES; lane++)
@@ -48,16 +67,23 @@ INLINE void pack_columns(Layout layout, const Unpacked rows[LANES], int length, 
         unrolled_for (int i = 0; i < LANES; i++)
             words[first + i] = square[i];
     }
+}
+
+INLINE void pack_columns(Layout layout, const Unpacked rows[LANES], int length, uint8_t *out) {
+    Words words[UNPACKED_LENGTH / 4];
+    transpose_codes(rows, length, words);
     int groups = layout.block_length / QUANTISED_GROUP;
     for (int block = 0; block < length / layout.block_length; block++, out += block_bytes(layout)) {
         pack_scales(layout, rows, block, out);
+        if (layout.shares_top_bit)
+            pack_shared_bits(layout, words, out + shared_bits_offset(layout));
         for (int g = 0; g < groups; g++)
             pack_group(layout, words + (block * groups + g) * GROUP_WORDS,
                        out + codes_offset(layout) + g * group_bytes(layout));
     }
 }
 
-#define DEFINE_PACKER(name, ...)                                                    \
+#define DEFINE_PACKER(name, panel, ...)                                             \
     static void pack_##name(const Unpacked rows[LANES], int length, uint8_t *out) { \
         pack_columns((Layout){__VA_ARGS__}, rows, length, out);                     \
     }
@@ -69,7 +95,6 @@ static void pack_code_strip(const Packed *packed, const uint8_t *const stored[LA
     const Format *format = packed->format;
     const size_t stored_step = format_bytes(format, UNPACKED_LENGTH), row_bytes = format_bytes(format, packed->columns);
     const size_t packed_step = UNPACKED_LENGTH / format->block_length * block_bytes(format_layout(format));
-    const int layout = layout_index(format);
     Unpacked rows[LANES] = {0};
     for (size_t first = 0, offset = 0; offset < row_bytes; first += UNPACKED_LENGTH, offset += stored_step) {
         int length = (int)smaller(UNPACKED_LENGTH, packed->columns - (int64_t)first);
@@ -79,7 +104,7 @@ static void pack_code_strip(const Packed *packed, const uint8_t *const stored[LA
                 prefetch(beyond(stored[0], (intptr_t)(LANES * (row_bytes + offset) + lane * stored_step + line)));
             format->unpack(stored[lane] + offset, blocks, &rows[lane]);
         }
-        packers[layout](rows, length, out);
+        packers[packed->layout](rows, length, out);
         out += packed_step;
     }
 }
@@ -134,10 +159,16 @@ static void pack_units(const void *argument, int first, int end, int worker) {
 
 Packed ISA(packed_shape)(const Weight *weight) {
     const Format *format = weight->format;
-    size_t row_bytes = format_is_quantised(format)
-                           ? weight->columns / format->block_length * block_bytes(format_layout(format)) / LANES
-                           : (size_t)round_up((int64_t)format_bytes(format, weight->columns), 4);
-    return (Packed){format, weight->rows, weight->columns, .row_bytes = row_bytes};
+    Packed packed = {format, weight->rows, weight->columns,
+                     .row_bytes = round_up((int64_t)format_bytes(format, weight->columns), 4)};
+    if (!format_is_quantised(format))
+        return packed;
+    packed.row_bytes = weight->columns / format->block_length * block_bytes(format_layout(format)) / LANES;
+    packed.layout = layout_index(format_layout(format));
+    packed.decoding.scale_unit = 1 / (float)(1 << format->scale_shift);
+    for (int i = 0; format->table && i < 16; i++)
+        packed.decoding.table[i] = format->table[i] + (1 << (format->table_bits - 1));
+    return packed;
 }
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight) {

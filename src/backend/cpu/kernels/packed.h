@@ -5,10 +5,16 @@
 //     f16 scales[LANES]  f16 mins[LANES]  int8 scale_factors[runs][LANES]  int8 min_factors[runs][LANES]
 //     for each group of 32 columns: `bits` vectors
 //
-// A format with exponents has a byte for each scale.
+// Scales that are not SCALE_HALF take a byte each, and two-bit codes have both their factors in one byte.
 //
-// A group is eight words of four codes. Eight-bit codes take a vector a word. Otherwise vector i < 4 has the nibbles
-// of words i and i + 4, and the vectors after them have the bits above.
+// A group is eight words of four codes. Eight-bit codes take a vector a word. Otherwise words i and i + 4 are a pair,
+// which lies in the low and the high nibbles of a vector's bytes:
+//
+//     4 to 6 bits  vector i has pair i, and the vectors after them have the bits above
+//     3 bits       vector i < 3 has pair i, and above it bit i of pair 3
+//     1, 2 bits    4 / bits pairs share a vector, the first lowest
+//
+// A top bit that eight codes share is kept once, in a vector before the block's groups.
 //
 // Float weights come in bands of FLOAT_ROWS rows, as [column][FLOAT_ROWS]; BF16's as [pair of columns][FLOAT_ROWS][2].
 #pragma once
@@ -22,44 +28,88 @@ enum { ROW_UNIT = 64, GROUP_WORDS = QUANTISED_GROUP / 4, FLOAT_STRIPS = 4, FLOAT
 enum { PANEL_ROWS = TILE_STRIPS * LANES };
 
 typedef struct {
-    int bits, run_length, block_length;
-    bool has_min, has_exponent;
-    int table_bits; // Of the entries that the codes index; 0 without a table.
+    int bits, run_length, block_length; // `bits` leaves out a shared one.
+    int table_bits;                     // Of the entries that the codes index; 0 without a table.
+    ScaleKind scale_kind;
+    bool has_min, shares_top_bit;
 } Layout;
 
-// The layouts that kernels are compiled for. Any format with the same figures shares one.
-#define EACH_LAYOUT(X)                                                    \
-    X(small_4, 4, 32, 32, .has_min = false)                               \
-    X(small_4_min, 4, 32, 32, .has_min = true)                            \
-    X(small_5, 5, 32, 32, .has_min = false)                               \
-    X(small_5_min, 5, 32, 32, .has_min = true)                            \
-    X(small_8, 8, 32, 32, .has_min = false)                               \
-    X(small_4_exponent, 4, 32, 32, .has_exponent = true, .table_bits = 5) \
-    X(large_4_min, 4, 32, 256, .has_min = true)                           \
-    X(large_5_min, 5, 32, 256, .has_min = true)                           \
-    X(large_6, 6, 16, 256, .has_min = false)
+// The layouts that kernels are compiled for, each with the kind of panel that it expands to. Any format with the same
+// figures shares one.
+#define EACH_LAYOUT(X)                                                                \
+    X(small_4, whole_4, 4, 32, 32, .has_min = false)                                  \
+    X(small_4_min, whole_4_min, 4, 32, 32, .has_min = true)                           \
+    X(small_5, whole_5, 5, 32, 32, .has_min = false)                                  \
+    X(small_5_min, whole_5_min, 5, 32, 32, .has_min = true)                           \
+    X(small_8, whole_8, 8, 32, 32, .has_min = false)                                  \
+    X(large_2_min, split_2_min, 2, 16, 256, .has_min = true)                          \
+    X(large_4_min, whole_4_min, 4, 32, 256, .has_min = true)                          \
+    X(large_5_min, whole_5_min, 5, 32, 256, .has_min = true)                          \
+    X(large_6, split_6, 6, 16, 256, .has_min = false)                                 \
+    X(signs, whole_5, 1, 128, 128, .table_bits = 5)                                   \
+    X(small_2_table, whole_5, 2, 64, 64, .table_bits = 5)                             \
+    X(large_2_table, whole_5, 2, 256, 256, .table_bits = 5)                           \
+    X(shared_bit, whole_5, 2, 32, 256, .table_bits = 5, .shares_top_bit = true)       \
+    X(split_shared_bit, split_6, 2, 16, 256, .table_bits = 6, .shares_top_bit = true) \
+    X(split_3_table, split_6, 3, 16, 256, .table_bits = 6)                            \
+    X(large_3_bytes, whole_8, 3, 32, 256, .table_bits = 8)                            \
+    X(split_3_bytes, split_8, 3, 16, 256, .table_bits = 8)                            \
+    X(small_4_bytes, whole_8, 4, 32, 32, .table_bits = 8)                             \
+    X(large_4_bytes, whole_8, 4, 32, 256, .table_bits = 8)                            \
+    X(exponent_4, whole_5, 4, 32, 32, .table_bits = 5, .scale_kind = SCALE_EXPONENT)  \
+    X(split_4_table, split_6, 4, 16, 64, .table_bits = 6, .scale_kind = SCALE_EACH_RUN)
 
-#define LAYOUT_ENTRY(name, ...) {__VA_ARGS__},
+// Once expanded, layouts differ only in the bits of their values, in whether a group is one run, and in a min.
+#define EACH_PANEL(X)                      \
+    X(whole_4, 4, 32, .has_min = false)    \
+    X(whole_4_min, 4, 32, .has_min = true) \
+    X(whole_5, 5, 32, .has_min = false)    \
+    X(whole_5_min, 5, 32, .has_min = true) \
+    X(whole_8, 8, 32, .has_min = false)    \
+    X(split_2_min, 2, 16, .has_min = true) \
+    X(split_6, 6, 16, .has_min = false)    \
+    X(split_8, 8, 16, .has_min = false)
+
+#define LAYOUT_ENTRY(name, panel, ...) {__VA_ARGS__},
 
 INLINE Layout format_layout(const Format *format) {
-    return (Layout){format->code_bits, format->run_length,   format->block_length,
-                    format->has_min,   format->has_exponent, format->table_bits};
+    return (Layout){format->code_bits - format->shares_top_bit,
+                    format->run_length,
+                    format->block_length,
+                    format->table_bits,
+                    format->scale_kind,
+                    format->has_min,
+                    format->shares_top_bit};
 }
 
 // A place in EACH_LAYOUT.
-INLINE int layout_index(const Format *format) {
+static inline int layout_index(Layout layout) {
     static const Layout layouts[] = {EACH_LAYOUT(LAYOUT_ENTRY)};
     int index = 0;
     for (const Layout *known = layouts; known < layouts + COUNT_OF(layouts); known++)
-        if (known->bits == format->code_bits && known->run_length == format->run_length &&
-            known->block_length == format->block_length && known->has_min == format->has_min &&
-            known->has_exponent == format->has_exponent && known->table_bits == format->table_bits)
+        if (known->bits == layout.bits && known->run_length == layout.run_length &&
+            known->block_length == layout.block_length && known->table_bits == layout.table_bits &&
+            known->scale_kind == layout.scale_kind && known->has_min == layout.has_min &&
+            known->shares_top_bit == layout.shares_top_bit)
             index = (int)(known - layouts);
     return index;
 }
 
+INLINE int runs_in_group(Layout layout) {
+    return layout.run_length < QUANTISED_GROUP ? 2 : 1;
+}
+
+// These two count a block's.
+INLINE int scale_count(Layout layout) {
+    return layout.scale_kind == SCALE_EACH_RUN ? layout.block_length / layout.run_length : 1;
+}
+
 INLINE int factor_count(Layout layout) {
-    return layout.run_length < layout.block_length ? layout.block_length / layout.run_length : 0;
+    return scale_count(layout) * layout.run_length < layout.block_length ? layout.block_length / layout.run_length : 0;
+}
+
+INLINE bool pairs_factors(Layout layout) {
+    return layout.has_min && layout.bits == 2;
 }
 
 // Of the numbers that are multiplied.
@@ -67,16 +117,25 @@ INLINE int value_bits(Layout layout) {
     return layout.table_bits ? layout.table_bits : layout.bits;
 }
 
+// In each byte, the bits of a code that lie in its pair.
+INLINE uint32_t low_bits(Layout layout) {
+    return layout.bits < 4 ? 0x01010101 * ((1 << layout.bits) - 1) : 0x0f0f0f0f;
+}
+
 INLINE size_t scale_bytes(Layout layout) {
-    return layout.has_exponent ? 1 : sizeof(uint16_t);
+    return layout.scale_kind == SCALE_HALF ? sizeof(uint16_t) : 1;
 }
 
 INLINE size_t factors_offset(Layout layout) {
-    return scale_bytes(layout) * LANES * (1 + layout.has_min);
+    return scale_bytes(layout) * LANES * (scale_count(layout) + layout.has_min);
+}
+
+INLINE size_t shared_bits_offset(Layout layout) {
+    return factors_offset(layout) + (size_t)factor_count(layout) * LANES * (1 + layout.has_min - pairs_factors(layout));
 }
 
 INLINE size_t codes_offset(Layout layout) {
-    return factors_offset(layout) + (size_t)factor_count(layout) * LANES * (1 + layout.has_min);
+    return shared_bits_offset(layout) + layout.shares_top_bit * sizeof(Words);
 }
 
 INLINE size_t group_bytes(Layout layout) {
@@ -87,12 +146,20 @@ INLINE size_t block_bytes(Layout layout) {
     return codes_offset(layout) + layout.block_length / QUANTISED_GROUP * group_bytes(layout);
 }
 
+// What a layout leaves open.
+typedef struct {
+    uint8_t table[16]; // About the zero of the layout's values.
+    float scale_unit;
+} Decoding;
+
 typedef struct {
     const Format *format;
     int rows, columns;
     uint8_t *data;    // Rows are padded to ROW_UNIT, with copies of the last.
     size_t row_bytes; // So a strip or a band that starts at row r lies at r × row_bytes.
     bool bytes;       // Each of F32's columns is a word of four s8 weights, for the plain int8 tile.
+    int layout;       // Of a block format: its place in EACH_LAYOUT.
+    Decoding decoding;
 } Packed;
 
 // All but the data.

@@ -24,6 +24,7 @@ INLINE void sum_codes(Group *group, float largest) {
     CodeSum both = {first.lower + second.lower, first.upper + second.upper};
     group->scale = largest * (1.0f / 127);
     group->sum = group->scale * (float)(both.lower + both.upper);
+    group->first_half_sum = group->scale * (float)(first.lower + first.upper);
     group->start_4 = dot_start(both, 8);
     group->start_5 = dot_start(both, 16);
     group->start_6[0] = dot_start(first, 32);
