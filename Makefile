@@ -30,8 +30,8 @@ TYPED_FILES = $(wildcard bench/*.py)
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
 configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
 
-# $(call tidy_instruction_set,NAME,FLAGS), for a header that no exported command includes.
-tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c -- -I$(CURDIR)/src -I$(CURDIR)/include -DISA_NAME=$(1) \
+# $(call tidy_instruction_set,NAME,FLAGS,MORE_KERNELS), for a header that no exported command includes.
+tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c $(3:%=src/backend/cpu/kernels/%.c) -- -I$(CURDIR)/src -I$(CURDIR)/include -DISA_NAME=$(1) \
 	-DISA_HEADER='"backend/cpu/isa/$(1).h"' $(2)
 
 define build_and_test
@@ -89,6 +89,7 @@ lint: configured configured-neon python onednn
 	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)/neon '/src/backend/cpu/kernels/|/src/base/processor\.c'
 	$(call tidy_instruction_set,avx2,-mavx2 -mfma -mf16c)
 	$(call tidy_instruction_set,portable)
+	$(call tidy_instruction_set,avx512bf16,-march=cooperlake,float_tile float_product)
 
 format: python
 	@scripts/install-packages $(LINT_PACKAGES)
