@@ -3,20 +3,43 @@
     python bench/random_model.py gemma3-1b OUT.gguf [--type Q8_0] [--layers N]
 
 Nothing is quantised: blocks are random codes under a fixed scale, so a gigabyte takes seconds. The file has no
-tokenizer. To add a model, write a function that describes it, under @model.
+tokenizer. A type is Q4_K_M's mix, or else any GGUF type, for every matrix whose rows are whole blocks of it.
+To add a model, write a function that describes it, under @model.
 """
 
 import argparse
+import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 import gguf
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Type = gguf.GGMLQuantizationType
+
+
+class LaterType(enum.IntEnum):
+    """What ggml has and the gguf package lacks."""
+
+    Q2_0 = 42
+
+
+Q2_0 = cast(Type, LaterType.Q2_0)
+gguf.GGML_QUANT_SIZES.setdefault(Q2_0, (64, 18))
+
+# Where a block's f16 scale lies.
+SCALE_PLACES = dict.fromkeys([Type.Q8_0, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q4_K, Type.Q5_K], 0)
+SCALE_PLACES |= {Type.Q2_K: 80, Type.Q3_K: 108, Type.Q6_K: 208, Type.TQ1_0: 52, Type.TQ2_0: 64, Type.Q1_0: 0, Q2_0: 0}
+SCALE_PLACES |= {kind: 0 for kind in Type if kind.name.startswith("IQ") and kind != Type.IQ1_M}
+# The min that follows it, as the multiple of it that centres the weights.
+MIN_RATIOS = {Type.Q4_1: -7.5, Type.Q5_1: -15.5, Type.Q2_K: 1.5, Type.Q4_K: 7.5, Type.Q5_K: 15.5}
+FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
+TYPES = {kind.name: kind for kind in (*FLOAT_TYPES, *SCALE_PLACES, Type.IQ1_M, Type.MXFP4, Type.NVFP4)}
+
 Setting = int | float | bool | str | list[int] | list[bool]
 
 
@@ -58,8 +81,9 @@ class Model:
         columns = shape[-1]
         if columns % 32:
             kind = Type.F16
-        elif self.mix == "Q8_0":
-            kind = Type.Q8_0
+        elif self.mix in TYPES:
+            whole = columns % gguf.GGML_QUANT_SIZES[TYPES[self.mix]][0] == 0
+            kind = TYPES[self.mix] if whole else Type.IQ4_NL
         elif columns % 256:
             kind = Type.Q8_0 if precise else Type.Q5_0
         else:
@@ -93,6 +117,26 @@ MODELS: dict[str, Callable[[Model], None]] = {}
 
 def model(name: str) -> Callable[[Callable[[Model], None]], None]:
     return lambda describe: MODELS.update({name: describe})
+
+
+def smollm2(m: Model, layers: int, width: int, ffn_width: int, heads: int, kv_heads: int) -> None:
+    m.keys |= {
+        "context_length": 8192,
+        "feed_forward_length": ffn_width,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        "rope.freq_base": 1e5,
+    }
+    for i in m.begin("llama", layers=layers, width=width, vocabulary=49152):
+        m.attention(i, width, heads, kv_heads, width // heads)
+        m.norm(f"blk.{i}.ffn_norm.weight", width)
+        m.gated_ffn(i, width, ffn_width)
+
+
+MODELS["smollm2-135m"] = lambda m: smollm2(m, layers=30, width=576, ffn_width=1536, heads=9, kv_heads=3)
+MODELS["smollm2-360m"] = lambda m: smollm2(m, layers=32, width=960, ffn_width=2560, heads=15, kv_heads=5)
+MODELS["smollm2-1.7b"] = lambda m: smollm2(m, layers=24, width=2048, ffn_width=8192, heads=32, kv_heads=32)
 
 
 @model("gemma3-1b")
@@ -250,26 +294,36 @@ def mamba2(m: Model) -> None:
         m.matrix(f"blk.{i}.ssm_out.weight", width, inner)
 
 
-# Where a block's f16 factors lie, and their ratios. Q4_K's second is that of its mins, which centre the weights.
-FACTORS = {Type.Q8_0: {0: 1.0}, Type.Q5_0: {0: 1.0}, Type.Q6_K: {208: 1.0}, Type.Q4_K: {0: 1.0, 2: 7.5}}
+def set_scales(blocks: NDArray[np.uint8], kind: Type, scale: float) -> None:
+    if kind == Type.MXFP4:
+        blocks[:, 0] = 128 + round(math.log2(scale))
+    elif kind == Type.NVFP4:
+        blocks[:, :4] = max(1, 64 + round(8 * math.log2(scale)))
+    elif kind == Type.IQ1_M:
+        nibbles = int(np.float16(scale).view(np.uint16)) >> np.array([0, 4, 8, 12]) & 15
+        blocks[:, 49::2] = blocks[:, 49::2] & 15 | (nibbles << 4).astype(np.uint8)
+    else:
+        blocks.view(np.float16)[:, SCALE_PLACES[kind] // 2] = scale
+        if kind in MIN_RATIOS:
+            blocks.view(np.float16)[:, SCALE_PLACES[kind] // 2 + 1] = scale * MIN_RATIOS[kind]
 
 
 def random_blocks(random: np.random.Generator, kind: Type, count: int, scale: float) -> NDArray[np.uint8]:
     size = gguf.GGML_QUANT_SIZES[kind][1]
     words = random.bit_generator.random_raw(-(-count * size // 8))
     blocks = words.view(np.uint8)[: count * size].reshape(count, size)
-    for offset, ratio in FACTORS[kind].items():
-        blocks.view(np.float16)[:, offset // 2] = scale * ratio
+    set_scales(blocks, kind, scale)
     return blocks
 
 
 def random_matrix(random: np.random.Generator, matrix: Matrix) -> NDArray[np.uint8]:
     count = math.prod(matrix.shape)
-    if matrix.type in (Type.F16, Type.F32):
-        values = random.normal(0, matrix.deviation, count)
-        return values.astype(np.float16 if matrix.type == Type.F16 else np.float32).view(np.uint8)
-    unscaled = gguf.dequantize(random_blocks(random, matrix.type, 64, 1), matrix.type)
-    scale = matrix.deviation / float(unscaled.std())
+    if matrix.type in FLOAT_TYPES:
+        values = random.standard_normal(count, np.float32) * np.float32(matrix.deviation)
+        return gguf.quantize(values, matrix.type).view(np.uint8)
+    scale = matrix.deviation
+    if matrix.type not in (Type.Q1_0, Q2_0):  # Their codes are about 1 already.
+        scale /= float(gguf.dequantize(random_blocks(random, matrix.type, 64, 1), matrix.type).std())
     return random_blocks(random, matrix.type, count // gguf.GGML_QUANT_SIZES[matrix.type][0], scale)
 
 
@@ -298,7 +352,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--type", choices=["Q4_K_M", "Q8_0"], default="Q4_K_M")
+    parser.add_argument("--type", choices=["Q4_K_M", *TYPES], default="Q4_K_M")
     parser.add_argument("--layers", type=int, help="keep only this many, for a quick profile")
     arguments = parser.parse_args()
     described = Model(arguments.type, arguments.layers)
