@@ -32,8 +32,8 @@ macro(add_instruction_set name)
 endmacro()
 
 # A set that adds a few instructions to `parent` borrows from it the files that gain nothing: these, and any named.
-set(plain_kernels convolution_depthwise convolution_finish convolution_patches convolve elements encoder gemm_finish map
-    pad reorder rope rows scan slots window_pool)
+set(plain_kernels attend convolution_depthwise convolution_finish convolution_patches convolve elements encoder gemm_finish
+    map pad panel reorder rope rows scan segment slots store window_pool)
 function(borrow_kernels name parent)
   get_target_property(sources kernels_${name} SOURCES)
   foreach(kernel ${plain_kernels} ${ARGN})

@@ -11,7 +11,7 @@ import torch
 from pictures import encoded, image_part, picture
 from sighted import GEMMA3, MLLAMA, SIGHTED
 from test_chat import Terminal
-from tiny import TOLERANCE, distance, inlay_logits, logits_command
+from tiny import EIGHT_BIT_TOLERANCE, TOLERANCE, distance, inlay_logits, logits_command
 
 each_model = pytest.mark.parametrize("name", SIGHTED)
 
@@ -86,6 +86,13 @@ def test_gguf_matches_transformers(told, tmp_path, name):
 def test_same_bytes_for_any_chunks_and_threads(told, folder, name):
     runs = [("512", "1"), ("1", "2"), ("7", "3"), ("33", "2")]
     assert len({told(name, folder(name), "--chunk", size, "--threads", count).tobytes() for size, count in runs}) == 1
+
+
+def test_an_image_in_the_eight_bit_cache(told, folder):
+    found = told("mllama", folder("mllama"), "--cache", "q8")
+    assert found.tobytes() != told("mllama", folder("mllama")).tobytes()
+    assert distance(found, story("mllama")[1]) < EIGHT_BIT_TOLERANCE
+    assert told("mllama", folder("mllama"), "--cache", "q8", "--chunk", "7").tobytes() == found.tobytes()
 
 
 def test_mllama_without_an_image(inlay, folder):

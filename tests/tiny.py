@@ -21,6 +21,8 @@ TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=70).tolist()
 
 # With an f16 cache, a right engine stays within this share of the logits' standard deviation.
 TOLERANCE = 0.006
+# That allows for keys and values of 11 bits. An 8-bit cache's errors are up to 32 times as large.
+EIGHT_BIT_TOLERANCE = 32 * TOLERANCE
 
 SIZES = {
     "vocab_size": VOCABULARY,

@@ -97,6 +97,7 @@ static int inspect(const Arguments *arguments) {
 static const Option options[] = {
     {"json", OPTION_FLAG, NULL, "print JSON", 0},
     {"context", OPTION_COUNT, "N", "work out the memory for this many tokens", 'c'},
+    {"cache", OPTION_TEXT, "TYPE", "work it out for a cache of f16 (the default) or q8", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
     {"graph", OPTION_FLAG, NULL, "print the graph and its memory plan", 0},
     {"after", OPTION_TEXT, "PASS", "print the graph after this pass, or none", 0},

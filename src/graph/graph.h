@@ -121,10 +121,14 @@ typedef struct {
     const uint8_t *axes;      // The Axis that each pair turns by, where a token has coordinates. May be NULL.
 } Rope;
 
+typedef enum { CACHE_F16, CACHE_Q8 } CacheType;
+
 typedef struct {
     int head_count; // Of keys and values.
     int window;     // A token sees this many positions, its own included; 0 for all.
     int image_size; // If not 0, it has no inputs: an image encoder fills it with keys and values of this size.
+    CacheType type;
+    bool latent; // Each value equals the first columns of its key, and so need not be kept.
     // graph_add works these out.
     int index; // Among the graph's stores.
     int key_size, value_size;

@@ -120,7 +120,7 @@ static bool store_shape(const Graph *graph, Node *node, Error *error) {
     store->index = graph->store_count;
     store->key_size = node->width / store->head_count;
     store->value_size = input_width(graph, node, 1) / store->head_count;
-    return true;
+    return !store->latent || store->value_size <= store->key_size || fail(error, "a latent is wider than its key");
 }
 
 static bool attend_shape(const Graph *graph, Node *node, Error *error) {

@@ -109,7 +109,7 @@ static Value latent_attention(Block b, Value x) {
     Value both = project(biased_if(b, "attention_bias"), "attn_kv_a_mqa", x, (int64_t)s.latent + s.rotated);
     Value latent = latent_norm(b, "attn_kv_a_norm", slice(b, both, 0, s.latent));
     Value key = join(b, 1, latent, rope(b, slice(b, both, s.latent, s.rotated)));
-    Value heads = by_head(b, matrices.values, attend(b, q, key, latent));
+    Value heads = by_head(b, matrices.values, attend_to(b, q, remember_latent(b, key, latent)));
     return linear(biased_if(b, "attention_bias"), "attn_output", heads);
 }
 

@@ -3,8 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "tensor/half.h"
-
 typedef struct {
     PictureEncoder *running;
     const ImageEncoder *encoder;
@@ -112,20 +110,14 @@ static bool make_pages(const Job *job, const Picture *previous) {
 static void store_row(const Job *job, const float *row, int position) {
     const Graph *graph = &job->encoder->decoder->graph;
     const Page *page = &job->picture->pages[position / PAGE_TOKENS];
-    size_t slot = position % PAGE_TOKENS;
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Store *store = &graph_node(graph, value)->store;
         if (graph_node(graph, value)->op != OP_STORE || !store->image_size)
             continue;
-        for (int head = 0; head < store->head_count; head++)
-            for (size_t i = 0; i < (size_t)store->key_size; i++)
-                store_keys(&job->running->layout, store, page, head)[i * PAGE_TOKENS + slot] = f16_from_float(*row++);
-        for (int head = 0; head < store->head_count; head++) {
-            uint16_t *values =
-                store_values(&job->running->layout, store, page, head) + slot * store_value_stride(store);
-            for (int i = 0; i < store->value_size; i++)
-                values[i] = f16_from_float(*row++);
-        }
+        for (StoredKind kind = STORED_KEY; kind <= STORED_VALUE; kind++)
+            for (int head = 0; head < store->head_count; head++, row += store->image_size)
+                store_write(store, store_head(&job->running->layout, store, page, head), position % PAGE_TOKENS, kind,
+                            row);
     }
 }
 

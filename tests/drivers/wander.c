@@ -1,4 +1,4 @@
-// wander MODEL LENGTH: takes random steps, partial commits, forks and rewinds in several sessions at once, and fails
+// wander MODEL LENGTH [OPTIONS]: takes random steps, partial commits, forks and rewinds in several sessions at once, and fails
 // unless every row of logits has the bytes that one plain run gives.
 #include <inlay/inlay.h>
 #include <json-c/json.h>
@@ -59,8 +59,8 @@ static void step_together(void) {
     }
 }
 
-static inlay_model *open_model(const char *path) {
-    inlay_model *model = inlay_model_open(path, "{\"threads\": 2}");
+static inlay_model *open_model(const char *path, const char *options) {
+    inlay_model *model = inlay_model_open(path, options);
     char *text = inlay_model_describe(model);
     require(text, "open");
     json_object *description = json_tokener_parse(text);
@@ -71,8 +71,8 @@ static inlay_model *open_model(const char *path) {
 }
 
 int main(int argc, char **argv) {
-    require(argc == 3, "usage");
-    inlay_model *model = open_model(argv[1]);
+    require(argc == 3 || argc == 4, "usage");
+    inlay_model *model = open_model(argv[1], argc == 4 ? argv[3] : "{\"threads\": 2}");
     length = (int)strtol(argv[2], NULL, 10);
     require(length > 0 && length <= MAX_LENGTH && vocabulary > 0, "sizes");
     size_t floats = (size_t)length * vocabulary;

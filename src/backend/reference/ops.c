@@ -111,62 +111,64 @@ static void rope(const Row *row) {
     }
 }
 
-static uint16_t *key_at(const Row *row, const Store *store, int head, int position, int column) {
-    uint16_t *keys = store_keys(row->evaluation->step->cache, store, place_page(row->place, store, position), head);
-    return keys + (size_t)column * PAGE_TOKENS + position % PAGE_TOKENS;
-}
-
-static uint16_t *value_at(const Row *row, const Store *store, int head, int position, int column) {
-    uint16_t *values = store_values(row->evaluation->step->cache, store, place_page(row->place, store, position), head);
-    return values + (size_t)(position % PAGE_TOKENS) * store_value_stride(store) + column;
+static uint8_t *head_at(const Row *row, const Store *store, int head, int position) {
+    return store_head(row->evaluation->step->cache, store, place_page(row->place, store, position), head);
 }
 
 static void store(const Row *row) {
     const Store *store = &row->node->store;
     int position = row->place.position;
     for (int head = 0; head < store->head_count && !store->image_size; head++) {
-        for (int i = 0; i < store->key_size; i++)
-            *key_at(row, store, head, position, i) = f16_from_float(row->in[0][head * store->key_size + i]);
-        for (int i = 0; i < store->value_size; i++)
-            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the op's rule requires both inputs.
-            *value_at(row, store, head, position, i) = f16_from_float(row->in[1][head * store->value_size + i]);
+        uint8_t *page = head_at(row, store, head, position);
+        store_write(store, page, position % PAGE_TOKENS, STORED_KEY, row->in[0] + head * store->key_size);
+        store_write(store, page, position % PAGE_TOKENS, STORED_VALUE, row->in[1] + head * store->value_size);
     }
 }
 
-static void attend_head(const Row *row, const Store *store, int head, double *scores) {
+// Room for a score for each position, a sum for each column of a value, and one key or value.
+typedef struct {
+    double *scores, *sums;
+    float *stored;
+} AttendRoom;
+
+static void attend_head(const Row *row, const Store *store, int head, AttendRoom room) {
     int stored_head = head / (row->node->attend.head_count / store->head_count);
     int first = store_first_visible(store, row->place.position), last = place_visible_end(row->place, store) - 1;
     double cap = row->node->attend.cap, sink = row->in[2] ? row->in[2][head] : -INFINITY, largest = sink;
     for (int p = first; p <= last; p++) {
-        scores[p] = 0;
+        store_read(store, head_at(row, store, stored_head, p), p % PAGE_TOKENS, STORED_KEY, room.stored);
+        double score = 0;
         for (int i = 0; i < store->key_size; i++)
-            scores[p] +=
-                (double)row->in[0][head * store->key_size + i] * f16_to_float(*key_at(row, store, stored_head, p, i));
-        scores[p] *= row->node->attend.scale;
-        scores[p] = cap != 0 ? cap * tanh(scores[p] / cap) : scores[p];
-        largest = fmax(largest, scores[p]);
+            score += (double)row->in[0][head * store->key_size + i] * room.stored[i];
+        score *= row->node->attend.scale;
+        room.scores[p] = cap != 0 ? cap * tanh(score / cap) : score;
+        largest = fmax(largest, room.scores[p]);
     }
     double total = row->in[2] ? exp(sink - largest) : 0;
+    memset(room.sums, 0, store->value_size * sizeof *room.sums);
     for (int p = first; p <= last; p++) {
-        scores[p] = exp(scores[p] - largest);
-        total += scores[p];
+        store_read(store, head_at(row, store, stored_head, p), p % PAGE_TOKENS, STORED_VALUE, room.stored);
+        double weight = exp(room.scores[p] - largest);
+        total += weight;
+        for (int i = 0; i < store->value_size; i++)
+            room.sums[i] += weight * room.stored[i];
     }
-    for (int i = 0; i < store->value_size; i++) {
-        double sum = 0;
-        for (int p = first; p <= last; p++)
-            sum += scores[p] * f16_to_float(*value_at(row, store, stored_head, p, i));
-        row->out[head * store->value_size + i] = total == 0 ? 0 : (float)(sum / total);
-    }
+    for (int i = 0; i < store->value_size; i++)
+        row->out[head * store->value_size + i] = total == 0 ? 0 : (float)(room.sums[i] / total);
 }
 
 static bool attend(const Row *row) {
-    double *scores = calloc(place_visible_end(row->place, &input_node(row, 1)->store) + 1, sizeof *scores);
-    if (!scores)
-        return false;
-    for (int head = 0; head < row->node->attend.head_count; head++)
-        attend_head(row, &input_node(row, 1)->store, head, scores);
-    free(scores);
-    return true;
+    const Store *store = &input_node(row, 1)->store;
+    AttendRoom room = {calloc(place_visible_end(row->place, store) + 1, sizeof(double)),
+                       calloc(store->value_size, sizeof(double)),
+                       calloc(larger(store->key_size, store->value_size), sizeof(float))};
+    bool allocated = room.scores && room.sums && room.stored;
+    for (int head = 0; allocated && head < row->node->attend.head_count; head++)
+        attend_head(row, store, head, room);
+    free(room.scores);
+    free(room.sums);
+    free(room.stored);
+    return allocated;
 }
 
 static bool evaluate_row(const Row *row) {

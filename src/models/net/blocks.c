@@ -71,11 +71,19 @@ Value layer_norm(Block b, const char *name, Value x) {
     return normalise(b, name, x, width_of(b, x), true);
 }
 
-Value remember(Block b, Value keys, Value values) {
+static Value emit_store(Block b, Value keys, Value values, bool latent) {
     if (!flag_setting(b, "attention.causal", true))
         refuse(b, "attention that is not causal is not supported");
-    Store store = {.head_count = b.kv_head_count, .window = b.window};
+    Store store = {.head_count = b.kv_head_count, .window = b.window, .latent = latent};
     return emit(b, (Node){.op = OP_STORE, .inputs = {keys, values}, .store = store});
+}
+
+Value remember(Block b, Value keys, Value values) {
+    return emit_store(b, keys, values, false);
+}
+
+Value remember_latent(Block b, Value keys, Value latent) {
+    return emit_store(b, keys, latent, true);
 }
 
 Value attend_to(Block b, Value queries, Value cache) {

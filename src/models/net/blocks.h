@@ -68,6 +68,7 @@ Value attend(Block b, Value queries, Value keys, Value values);
 
 // Its two halves, for layers that attend to another layer's keys and values.
 Value remember(Block b, Value keys, Value values);
+Value remember_latent(Block b, Value keys, Value latent); // Each key starts with its value, which is kept once.
 Value attend_to(Block b, Value queries, Value cache);
 
 // Whether the layer has a window: by "layer_types" or the pattern, and otherwise all but every `period`th do. With a

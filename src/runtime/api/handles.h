@@ -24,6 +24,7 @@ struct inlay_model {
     atomic_int references;
     json_object *options; // Holds the backend's name.
     EngineOptions engine_options;
+    CacheType cache_type;
     Source *source;
 
     pthread_mutex_t loading;

@@ -12,6 +12,7 @@ static bool load_graph(inlay_model *model, Error *error) {
     if (!model_record(&model->recorded, model->source, options->context, error))
         return false;
     options->context = model->recorded.context;
+    cache_type_set(&model->recorded.graph, model->cache_type);
     const char *mmproj = json_object_get_string(json_member(model->options, "mmproj"));
     options->gallery = model->gallery = gallery_open(&model->recorded, model->source, mmproj, options, error);
     if (!model->gallery)
@@ -86,7 +87,7 @@ static bool open_draft(inlay_model *model, Error *error) {
     Text path = {0};
     if (!json_get_text(model->options, "draft", &path, error) || !path.data)
         return !failed(error);
-    if (!(model->draft = inlay_model_open(path.data, NULL)))
+    if (!(model->draft = inlay_model_open(path.data, model->cache_type == CACHE_Q8 ? "{\"cache\":\"q8\"}" : NULL)))
         return fail(error, "the draft model: %s", inlay_last_error());
     model->draft->engine_options.backend = model->engine_options.backend;
     model->draft->engine_options.threads = model->engine_options.threads;
@@ -100,8 +101,17 @@ static bool check_mmproj(const inlay_model *model, Error *error) {
            (!path.data || access(path.data, R_OK) == 0 || fail(error, "the mmproj file %s: %m", path.data));
 }
 
+static bool read_cache_type(inlay_model *model, Error *error) {
+    Text name = text_of("f16");
+    if (!json_get_text(model->options, "cache", &name, error))
+        return false;
+    model->cache_type = text_is(name, "q8") ? CACHE_Q8 : CACHE_F16;
+    return text_is(name, "q8") || text_is(name, "f16") ||
+           fail(error, "the cache is \"f16\" or \"q8\", not \"%.*s\"", TEXT_ARGUMENTS(name));
+}
+
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads",   "backend", "context", "preload",
+    static const char *const keys[] = {"threads",   "backend", "context", "cache", "preload",
                                        "text_only", "mmproj",  "draft",   NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
@@ -109,7 +119,7 @@ static bool open_model(inlay_model *model, const char *path, const char *options
         !json_get_count(model->options, "threads", &model->engine_options.threads, error) ||
         !json_get_count(model->options, "context", &model->engine_options.context, error) ||
         !json_get_text(model->options, "backend", &backend, error) || !check_mmproj(model, error) ||
-        !json_get_boolean(model->options, "preload", &preload, error) ||
+        !read_cache_type(model, error) || !json_get_boolean(model->options, "preload", &preload, error) ||
         !json_get_boolean(model->options, "text_only", &text_only, error))
         return false;
     model->engine_options.backend = backend.data;

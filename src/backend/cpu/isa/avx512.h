@@ -53,6 +53,16 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     _mm_storeu_si128(bytes, _mm512_cvtepi32_epi8((__m512i)x));
 }
 
+#define OWN_POWERS
+
+INLINE Floats fraction(Floats x) {
+    return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+}
+
+INLINE Floats times_whole_power(Floats factor, Floats x) {
+    return _mm512_scalef_ps(factor, x);
+}
+
 #define MASKED_ACCESS
 
 INLINE Words load_first(const void *address, int bytes) {

@@ -19,6 +19,7 @@
 //       dot_offset, dot_scale  give float(dot) × scale, rounded once
 //   add_byte_products          adds each lane's four unsigned × signed bytes to a plain s32, exactly for all values
 //   OWN_ELEMENTS               optional: it has quicker forms of what element_vectors.h starts with
+//   OWN_POWERS                 optional: likewise for the two halves of a power of two in segment.h
 //   SETTLE                     computes a value here: moved later, its operands would crowd the registers
 //   PEAK_INTEGER, PEAK_FLOAT   the instructions that define the machine's limits
 #pragma once

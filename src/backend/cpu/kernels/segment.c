@@ -3,175 +3,259 @@
 #include "backend/cpu/kernels/functions.h"
 
 typedef struct {
-    const QueryTile *tile;
-    int start;                                    // The segment's first position.
-    int firsts[FLOAT_TOKENS], ends[FLOAT_TOKENS]; // The keys that each query sees, counted from there.
-    const void *rows[FLOAT_TOKENS];
-    _Alignas(ALIGNMENT) float scores[FLOAT_TOKENS][SEGMENT_KEYS];
+    _Alignas(ALIGNMENT) PanelRow widened[PANEL_SIDE];
+    PanelRow staged[FLOAT_TOKENS]; // A tile's scores before a panel's scales, or its weights after them.
+    const QueryBlock *block;
+    const Store *store;
+    HeadOffsets offsets;
+    int start; // Its first position.
+    Fetch fetch;
+    View partials;
 } Segment;
 
-enum { WIDENED_AHEAD = 1024 };
+// A page, and the queries [first, end) that see any of it.
+typedef struct {
+    const uint8_t *head;
+    int start;
+    int first, end;
+    PanelRow *scores;
+} Visit;
 
-static const uint16_t *stored_page(const QueryTile *tile, int position) {
-    return store_keys(tile->cache, tile->store, &tile->pages[position / PAGE_TOKENS], tile->head);
+INLINE Keys within(Keys keys, int start, int count) {
+    return (Keys){(int)larger(0, smaller(keys.first - start, count)), (int)larger(0, smaller(keys.end - start, count))};
 }
 
-static size_t page_elements(const Store *store) {
-    return store_head_bytes(store) / sizeof(uint16_t);
+// The slots of the page that a query sees.
+INLINE Keys slots_seen(const Segment *segment, Visit visit, int query) {
+    return within(segment->block->seen[query], visit.start, PAGE_TOKENS);
 }
 
-void ISA(widen_segment)(const QueryTile *tile, int index, int first, int end, float *out) {
-    const Store *stored = tile->store;
-    const int start = index * SEGMENT_KEYS, stop = (int)smaller(end, start + SEGMENT_KEYS);
-    for (int page = (int)larger(first, start) / PAGE_TOKENS * PAGE_TOKENS; page < stop; page += PAGE_TOKENS) {
-        const uint16_t *halves = stored_page(tile, page);
-        const uint16_t *next = page + PAGE_TOKENS < end ? stored_page(tile, page + PAGE_TOKENS) : halves;
-        float *floats = out + (page - start) / PAGE_TOKENS * page_elements(stored);
-        size_t count =
-            (size_t)PAGE_TOKENS * stored->key_size + smaller(PAGE_TOKENS, stop - page) * store_value_stride(stored);
-        for (size_t i = 0; i < count; i += LANES) {
-            prefetch(next + i);
-            store(floats + i, widen_halves(halves + i));
+static const uint8_t *head_page(const Head *head, int page) {
+    return store_head(head->cache, head->store, &head->pages[page], head->head);
+}
+
+Fetch ISA(segment_fetch)(const Head *head, int index) {
+    const Keys keys = within(head->keys, index * SEGMENT_KEYS, SEGMENT_KEYS);
+    Fetch fetch = {0};
+    for (int i = 0; keys.first < keys.end && i < SEGMENT_PAGES; i++) {
+        int page = (int)larger(keys.first / PAGE_TOKENS, smaller(i, (keys.end - 1) / PAGE_TOKENS));
+        fetch.pages[i] = head_page(head, index * SEGMENT_PAGES + page);
+        fetch.end += store_offsets(head->store).end / ALIGNMENT;
+    }
+    return fetch;
+}
+
+static Visit visit_page(const Segment *segment, int page) {
+    const QueryBlock *block = segment->block;
+    Visit visit = {.start = segment->start + page * PAGE_TOKENS,
+                   .end = block->count,
+                   .scores = block->scores + page * block->count};
+    while (visit.first < visit.end && block->seen[visit.first].end <= visit.start)
+        visit.first++;
+    while (visit.first < visit.end && block->seen[visit.end - 1].first >= visit.start + PAGE_TOKENS)
+        visit.end--;
+    if (visit.first < visit.end)
+        visit.head = head_page(&block->head, visit.start / PAGE_TOKENS);
+    return visit;
+}
+
+// The last two tiles share their queries evenly.
+INLINE int tile_queries(int left) {
+    return left > 2 * FLOAT_TOKENS ? FLOAT_TOKENS : left > FLOAT_TOKENS ? (left + 1) / 2 : left;
+}
+
+// Widening takes the multipliers' time, so it is done once for a panel that meets several tiles.
+static Panel widen_if_shared(Segment *segment, Visit visit, Panel panel, Keys rows, int width) {
+    if (visit.end - visit.first <= FLOAT_TOKENS)
+        return panel;
+    return ISA(widen_panel)(panel, rows.first, rows.end, width, segment->widened);
+}
+
+static Panel key_panel(const Segment *segment, Visit visit, int column) {
+    const size_t row_bytes = store_element_bytes(segment->store) * PAGE_TOKENS;
+    return (Panel){(PanelType)segment->store->type, visit.head + column * row_bytes, row_bytes};
+}
+
+static Panel value_panel(Segment *segment, Visit visit, int column, int width) {
+    const Store *store = segment->store;
+    const Keys slots = within(segment->block->head.keys, visit.start, PAGE_TOKENS);
+    if (store->latent)
+        return ISA(transpose_panel)(key_panel(segment, visit, column), slots.first, slots.end, width, segment->widened);
+    const size_t element = store_element_bytes(store);
+    Panel panel = {(PanelType)store->type, visit.head + segment->offsets.values + column * element,
+                   store_value_stride(store) * element};
+    return widen_if_shared(segment, visit, panel, slots, width);
+}
+
+// One for each key, or NULL where the cache has none.
+static const float *panel_scales(const Segment *segment, Visit visit, size_t offset, int column) {
+    return segment->store->type == CACHE_Q8 ? (const float *)(const void *)(visit.head + offset) + column : NULL;
+}
+
+INLINE void scale_rows(PanelRow *rows, const float *scales, int count, bool adds, PanelRow *out) {
+    for (int row = 0; row < count; row++)
+        unrolled_for (int i = 0; i < PANEL_SIDE; i += LANES)
+            store(out[row] + i,
+                  multiply_add(load(rows[row] + i), load(scales + i), adds ? load(out[row] + i) : splat(0)));
+}
+
+INLINE Partial *partial_of(const Segment *segment, int query) {
+    return view_row(segment->partials, query);
+}
+
+// Whether the query sees none of the segment's earlier pages.
+INLINE bool is_first_visit(const Segment *segment, Visit visit, int query) {
+    return visit.start == segment->start || segment->block->seen[query].first >= visit.start;
+}
+
+// Whether queries [first, end) all see the whole page.
+INLINE bool is_seen_whole(const Segment *segment, Visit visit, int first, int end) {
+    const Keys *seen = segment->block->seen;
+    return seen[end - 1].first <= visit.start && seen[first].end >= visit.start + PAGE_TOKENS;
+}
+
+// Caps and masks the scores of queries [first, end).
+static void adjust(const Segment *segment, Visit visit, int first, int end) {
+    const float cap = segment->block->cap;
+    for (int query = first; query < end; query++) {
+        float *scores = visit.scores[query];
+        const Keys slots = slots_seen(segment, visit, query);
+        for (int i = 0; cap != 0 && i < slots.end; i += LANES)
+            store(scores + i, hyperbolic_tangent(load(scores + i)) * cap);
+        unrolled_for (int i = 0; i < PAGE_TOKENS; i += LANES)
+            store(scores + i, choose(lanes_below(slots.end - i) & ~lanes_below(slots.first - i), load(scores + i),
+                                     splat(-INFINITY)));
+    }
+}
+
+// Until the last page, each lane has its own.
+INLINE void track_largest(const Segment *segment, Visit visit, int first, int end) {
+    const View partials = segment->partials;
+    for (int query = first; query < end; query++) {
+        Partial *partial = view_row(partials, query);
+        Floats largest = partial->largest;
+        unrolled_for (int i = 0; i < PAGE_TOKENS; i += LANES)
+            largest = at_least(load(visit.scores[query] + i), largest);
+        partial->largest = largest;
+    }
+}
+
+static void score(Segment *segment, Visit visit, int column) {
+    const QueryBlock *block = segment->block;
+    const Keys rows = {0, panel_width(column, segment->store->key_size)};
+    const float *scales = panel_scales(segment, visit, segment->offsets.key_scales, column);
+    const bool is_last = column + rows.end == segment->store->key_size;
+    PanelRow *queries = block->queries + column / PANEL_COLUMNS * block->count;
+    PanelTile tile = {widen_if_shared(segment, visit, key_panel(segment, visit, column), rows, PAGE_TOKENS),
+                      .end = rows.end, .resumes = column > 0 && !scales, .fetch = &segment->fetch};
+    for (int first = visit.first, end; first < visit.end; first = end) {
+        end = first + tile_queries(visit.end - first);
+        tile.inputs = queries + first;
+        tile.sums = (View){(uint8_t *)(scales ? segment->staged : visit.scores + first), sizeof(PanelRow)};
+        ISA(multiply_panel)(&tile, end - first, slots_seen(segment, visit, end - 1).end);
+        if (scales)
+            scale_rows(segment->staged, scales, end - first, column > 0, visit.scores + first);
+        if (is_last && (block->cap != 0 || !is_seen_whole(segment, visit, first, end)))
+            adjust(segment, visit, first, end);
+        if (is_last)
+            track_largest(segment, visit, first, end);
+    }
+}
+
+// Turns the scores of queries [first, end) into weights.
+INLINE void weigh(const Segment *segment, Visit visit, int first, int end) {
+    const View partials = segment->partials;
+    for (int query = first; query < end; query++) {
+        Partial *partial = view_row(partials, query);
+        Floats largest = partial->largest, totals = partial->totals, weights[FLOAT_STRIPS];
+        for (float *scores = visit.scores[query]; scores < visit.scores[query] + PAGE_TOKENS; scores += FLOAT_ROWS) {
+            unrolled_for (int s = 0; s < FLOAT_STRIPS; s++)
+                weights[s] = load(scores + s * LANES) - largest;
+            powers_of_two(weights, FLOAT_STRIPS);
+            unrolled_for (int s = 0; s < FLOAT_STRIPS; s++) {
+                store(scores + s * LANES, weights[s]);
+                totals += weights[s];
+            }
         }
+        partial->totals = totals;
     }
 }
 
-static size_t element_bytes(const Segment *segment) {
-    return segment->tile->widened ? sizeof(float) : sizeof(uint16_t);
+// Adds the values in some slots, for `count` of the tile's queries from its `first`.
+INLINE void add_values(PanelTile tile, int first, int count, Keys slots, int width) {
+    if (slots.first >= slots.end)
+        return;
+    tile.first = slots.first;
+    tile.end = slots.end;
+    tile.inputs += first;
+    tile.sums.data = view_row(tile.sums, first);
+    ISA(multiply_panel)(&tile, count, width);
 }
 
-static FormatId element_type(const Segment *segment) {
-    return segment->tile->widened ? FORMAT_F32 : FORMAT_F16;
+// Keys that only some of a tile's queries see are added one query at a time, so that a masked slot is never read.
+static void add_some_values(const Segment *segment, Visit visit, PanelTile tile, int first, int count, int width) {
+    tile.resumes = true;
+    for (int query = 0; query < count; query++)
+        for (int i = 0; is_first_visit(segment, visit, first + query) && i < width; i += LANES)
+            store((float *)view_row(tile.sums, query) + i, splat(0));
+    const Keys earliest = slots_seen(segment, visit, first), latest = slots_seen(segment, visit, first + count - 1);
+    const Keys shared = {latest.first, (int)larger(latest.first, earliest.end)};
+    for (int i = 0; earliest.first < shared.first && i < count; i++) {
+        Keys own = slots_seen(segment, visit, first + i);
+        add_values(tile, i, 1, (Keys){own.first, (int)smaller(own.end, shared.first)}, width);
+    }
+    add_values(tile, 0, count, shared, width);
+    for (int i = 0; shared.end < latest.end && i < count; i++)
+        add_values(tile, i, 1, (Keys){shared.end, slots_seen(segment, visit, first + i).end}, width);
 }
 
-static const uint8_t *page_keys(const Segment *segment, int key) {
-    const QueryTile *tile = segment->tile;
-    if (tile->widened)
-        return (const uint8_t *)(tile->widened + key / PAGE_TOKENS * page_elements(tile->store));
-    return (const uint8_t *)stored_page(tile, segment->start + key);
-}
-
-static const uint8_t *page_values(const Segment *segment, int key) {
-    return page_keys(segment, key) + element_bytes(segment) * PAGE_TOKENS * segment->tile->store->key_size;
-}
-
-// The order of reading is the segment's pages of keys, then its pages of values, then the next segment's keys.
-static intptr_t distance_to_next(const Segment *segment, int key, bool reads_values) {
-    const QueryTile *tile = segment->tile;
-    int next = key - key % PAGE_TOKENS + PAGE_TOKENS;
-    if (tile->widened)
-        return WIDENED_AHEAD;
-    if (!tile->prefetches || (reads_values && segment->start + next >= tile->ends[tile->count - 1]))
-        return 0;
-    const uint8_t *from = (reads_values ? page_values : page_keys)(segment, key), *to;
-    if (next < segment->ends[tile->count - 1])
-        to = (reads_values ? page_values : page_keys)(segment, next);
-    else
-        to = reads_values ? page_keys(segment, next) : page_values(segment, segment->firsts[0]);
-    return (intptr_t)to - (intptr_t)from;
-}
-
-static void score(Segment *segment) {
-    const QueryTile *tile = segment->tile;
-    FloatTile product = {.column_step = PAGE_TOKENS * element_bytes(segment),
-                         .inputs = tile->queries,
-                         .end = tile->store->key_size,
-                         .token_step = SEGMENT_KEYS};
-    for (int key = segment->firsts[0] / FLOAT_ROWS * FLOAT_ROWS; key < segment->ends[tile->count - 1];
-         key += FLOAT_ROWS) {
-        product.weights = page_keys(segment, key) + key % PAGE_TOKENS * element_bytes(segment);
-        product.ahead = distance_to_next(segment, key, false);
-        product.sums = &segment->scores[0][key];
-        run_float_tile(element_type(segment), FLOAT_STRIPS, tile->count, &product);
+static void gather(Segment *segment, Visit visit, int column) {
+    const int width = panel_width(column, store_value_columns(segment->store));
+    const float *scales = panel_scales(segment, visit, segment->offsets.value_scales, column);
+    PanelTile tile = {value_panel(segment, visit, column, width), .end = PAGE_TOKENS, .fetch = &segment->fetch};
+    for (int first = visit.first, end; first < visit.end; first = end) {
+        end = first + tile_queries(visit.end - first);
+        if (column == 0)
+            weigh(segment, visit, first, end);
+        if (scales)
+            scale_rows(visit.scores + first, scales, end - first, false, segment->staged);
+        tile.inputs = scales ? segment->staged : visit.scores + first;
+        tile.sums = (View){(uint8_t *)(partial_of(segment, first)->sums + column), segment->partials.stride};
+        tile.resumes = !is_first_visit(segment, visit, first);
+        if (is_seen_whole(segment, visit, first, end) && tile.resumes != is_first_visit(segment, visit, end - 1))
+            ISA(multiply_panel)(&tile, end - first, width);
+        else
+            add_some_values(segment, visit, tile, first, end - first, width);
     }
 }
 
-// Scales, caps and masks one query's scores, and returns the largest.
-static float adjust(Segment *segment, int query) {
-    const int first = segment->firsts[query], end = segment->ends[query];
-    const float scale = segment->tile->attend->scale, cap = segment->tile->attend->cap;
-    float *scores = segment->scores[query];
-    Floats largest = splat(-INFINITY);
-    for (int key = first / LANES * LANES; key < end; key += LANES) {
-        Floats value = load(scores + key) * scale;
-        if (cap != 0)
-            value = hyperbolic_tangent(value * (1 / cap)) * cap;
-        if (key < first || key + LANES > end)
-            value = choose(lanes_below(end - key) & ~lanes_below(first - key), value, splat(-INFINITY));
-        store(scores + key, value);
-        largest = at_least(value, largest);
-    }
-    return largest_lane(largest)[0];
-}
-
-// Turns one query's scores into weights, and returns their total.
-static float weigh(Segment *segment, int query, float largest) {
-    const int first = segment->firsts[query], end = segment->ends[query];
-    float *scores = segment->scores[query];
-    Floats total = splat(0);
-    for (int key = first / LANES * LANES; key < end; key += LANES) {
-        Floats weight = exponential(load(scores + key) - largest);
-        store(scores + key, weight);
-        total += weight;
-    }
-    return first < end ? sum_lanes(total)[0] : 0;
-}
-
-// Adds the values of keys [first, end) for some queries.
-static void gather(const Segment *segment, int query, int count, int first, int end, View partials) {
-    const int stride = store_value_stride(segment->tile->store), size = segment->tile->store->value_size;
-    FloatTile product = {.column_step = stride * element_bytes(segment),
-                         .inputs = segment->rows + query,
-                         .token_step = partials.stride / sizeof(float),
-                         .resumes = true};
-    for (product.first = first; product.first < end; product.first = product.end) {
-        product.end = (int)smaller(end, round_up(product.first + 1, PAGE_TOKENS));
-        product.ahead = distance_to_next(segment, product.first, true);
-        const uint8_t *values = page_values(segment, product.first) + product.first % PAGE_TOKENS * product.column_step;
-        for (int column = 0, strips = FLOAT_STRIPS; column < size; column += strips * LANES) {
-            while (column + strips * LANES > stride)
-                strips /= 2;
-            product.weights = values + column * element_bytes(segment);
-            product.sums = ((Partial *)view_row(partials, query))->sums + column;
-            run_float_tile(element_type(segment), strips, count, &product);
-        }
-    }
-}
-
-static int within_segment(int key) {
-    return (int)larger(0, smaller(key, SEGMENT_KEYS));
-}
-
-void ISA(attend_segment)(const QueryTile *tile, int index, View partials) {
+void ISA(attend_segment)(const QueryBlock *block, int index, Fetch upcoming, View partials) {
+    const Store *stored = block->head.store;
+    const int stride = store_value_stride(stored);
     Segment segment;
-    segment.tile = tile;
+    segment.block = block;
+    segment.store = stored;
+    segment.offsets = store_offsets(stored);
     segment.start = index * SEGMENT_KEYS;
-    const int count = tile->count;
-    if (count < 1)
-        __builtin_unreachable();
-    for (int q = 0; q < count; q++) {
-        segment.firsts[q] = within_segment(tile->firsts[q] - segment.start);
-        segment.ends[q] = within_segment(tile->ends[q] - segment.start);
-        segment.rows[q] = segment.scores[q];
+    segment.partials = partials;
+    segment.fetch = upcoming;
+    segment.fetch.per_tile = divide_up((int64_t)upcoming.end, SEGMENT_PAGES * divide_up(block->count, FLOAT_TOKENS) *
+                                                                  divide_up(stored->key_size + stride, PANEL_COLUMNS));
+    for (int query = 0; query < block->count; query++) {
+        partial_of(&segment, query)->largest = splat(-INFINITY);
+        partial_of(&segment, query)->totals = splat(0);
     }
-    score(&segment);
-    // For every query first, so that no weight waits for its maximum.
-    for (int q = 0; q < count; q++)
-        ((Partial *)view_row(partials, q))->largest = adjust(&segment, q);
-    // Keys that only some of the queries see are added one query at a time, so that a masked slot is never read.
-    int shared_first = segment.firsts[count - 1], shared_end = segment.ends[0];
-    if (shared_first >= shared_end)
-        shared_first = shared_end = SEGMENT_KEYS;
-    for (int q = 0; q < count; q++) {
-        Partial *partial = view_row(partials, q);
-        partial->total = weigh(&segment, q, partial->largest);
-        for (int i = 0; i < store_value_stride(tile->store); i += LANES)
-            store(partial->sums + i, splat(0));
-        if (segment.firsts[q] < shared_first)
-            gather(&segment, q, 1, segment.firsts[q], (int)smaller(shared_first, segment.ends[q]), partials);
+    Visit visits[SEGMENT_PAGES];
+    for (int page = 0; page < SEGMENT_PAGES; page++) {
+        visits[page] = visit_page(&segment, page);
+        for (int column = 0; visits[page].head && column < stored->key_size; column += PANEL_COLUMNS)
+            score(&segment, visits[page], column);
     }
-    gather(&segment, 0, count, shared_first, shared_end, partials);
-    for (int q = 0; q < count; q++)
-        if (shared_end < segment.ends[q])
-            gather(&segment, q, 1, shared_end, segment.ends[q], partials);
+    for (int query = 0; query < block->count; query++)
+        partial_of(&segment, query)->largest = largest_lane(partial_of(&segment, query)->largest);
+    for (int page = 0; page < SEGMENT_PAGES; page++)
+        for (int column = 0; visits[page].head && column < stride; column += PANEL_COLUMNS)
+            gather(&segment, visits[page], column);
+    while (segment.fetch.done < segment.fetch.end)
+        fetch_line(&segment.fetch, segment.fetch.done++);
 }
