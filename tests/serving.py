@@ -27,13 +27,13 @@ def until(condition, seconds=60):
 
 
 class Server:
-    def __init__(self, inlay, *arguments, env=None, key="unused"):
+    def __init__(self, inlay, *arguments, env=None, key="unused", threads=1):
         self.home = tempfile.TemporaryDirectory()
         self.log_path = Path(self.home.name) / "log"
         stores = {"HF_HOME": self.home.name, "HF_HUB_CACHE": None, "OLLAMA_MODELS": self.home.name, "HF_TOKEN": None}
         env = stores | {"HF_HUB_OFFLINE": 1, "INLAY_API_KEY": None} | (env or {})
         with self.log_path.open("w") as log:
-            self.process = inlay.start("serve", *arguments, "--port", 0, "--threads", 1, env=env, stderr=log)
+            self.process = inlay.start("serve", *arguments, "--port", 0, "--threads", threads, env=env, stderr=log)
         until(lambda: "listening" in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         self.port = int(re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log())[1])

@@ -113,10 +113,11 @@ def test_256_clients_at_once_and_those_that_leave_or_stall_keep_memory_flat(inla
         server.wait_until_idle()
         return resident_bytes(server)
 
+    budget = json.loads(inlay("inspect", actor, "--json"))["held_bytes"] + 30_000_000
     # The address sanitizer would otherwise hold freed memory back, in its quarantines and its allocator.
     prompt_release = ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0:allocator_release_to_os_interval_ms=0"
     env = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + prompt_release + ":malloc_context_size=0"}
-    with Server(inlay, actor, "--memory", "40MB", env=env) as server:
+    with Server(inlay, actor, "--memory", budget, env=env) as server:
         settled = max(crowd(), crowd())
         for _ in range(3):
             crowd()
@@ -191,7 +192,7 @@ def test_sigterm_ends_requests_with_an_error_and_logs_no_prompt(inlay, actor):
 def test_models_share_one_budget_and_leave_when_idle(inlay, talker, tmp_path):
     for name in "abc":
         shutil.copytree(talker.folder, tmp_path / name)
-    budget = int(2.9 * json.loads(inlay("inspect", talker.folder, "--json"))["weight_bytes"])
+    budget = int(2.9 * json.loads(inlay("inspect", talker.folder, "--json"))["held_bytes"])
     with Server(inlay, tmp_path / "a", f"{tmp_path}/b/", tmp_path / "c", "--memory", budget) as server:
         assert server.loaded() == ["a", "b"]
         for name in "ac":
@@ -219,7 +220,7 @@ def test_models_share_one_budget_and_leave_when_idle(inlay, talker, tmp_path):
 
 def test_a_prompt_past_the_cache_budget_evicts_an_idle_model_or_gets_both_sizes(inlay, talker, actor):
     facts = json.loads(inlay("inspect", actor, "--json"))
-    weights, per_token = facts["weight_bytes"], facts["cache_bytes_per_token"]
+    weights, per_token = facts["held_bytes"], facts["cache_bytes_per_token"]
     with Server(inlay, actor, talker.folder, "--memory", 2 * weights + 8192 * per_token) as server:
         most = (8192 + weights // per_token) // 64 * 64
         error = server.ask("/v1/completions", {"prompt": [5] * (most + 1)})
@@ -308,7 +309,7 @@ def test_bad_starts(inlay, talker, server, tmp_path):
     assert str(tmp_path) in refuses(talker.folder, "--draft", tmp_path)
     assert "two models" in refuses(talker.folder, talker.folder, status=2)
     for option, value in [("--port", 65536), ("--memory", "much"), ("--keep-alive", "5 days"), ("--api-key", "")]:
-        assert option in refuses(option, value, status=2)
+        assert f"{option[2:]} " in refuses(option, value, status=2)
 
 
 # Guards

@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from pictures import encoded, image_part, picture
 from sighted import GEMMA3, MLLAMA, SIGHTED
@@ -291,3 +292,13 @@ def test_inspect_counts_an_mmproj_file(inlay, tmp_path):
     assert sighted["weight_bytes"] - blind["weight_bytes"] == sighted["image_encoder"]["weight_bytes"] > 0
     assert "without its mmproj file" in blind["image_refusal"]
     assert "absent.gguf: No such file" in inlay.refuses("inspect", model, "--mmproj", tmp_path / "absent.gguf")
+
+
+def test_mllama_does_not_compute_its_image_layers_for_text(inlay, tmp_path):
+    """NaN times a gate of zero would still be NaN."""
+    tokens = MLLAMA.tokenizer.encode("Only words.")
+    expected = inlay_logits(inlay, MLLAMA.save(tmp_path), tokens=tokens)
+    tensors = safetensors.torch.load((tmp_path / "model.safetensors").read_bytes())
+    next(values for name, values in tensors.items() if "cross_attn.o_proj" in name).fill_(np.nan)
+    safetensors.torch.save_file(tensors, tmp_path / "model.safetensors")
+    assert inlay_logits(inlay, tmp_path, tokens=tokens).tobytes() == expected.tobytes()

@@ -40,6 +40,21 @@ static json_object *wrong_value(const Option *option, const char *text, const ch
     return NULL;
 }
 
+// "8G", "8GB" and "8GiB", or plain bytes. 0 if it is none of these.
+static uint64_t parse_size(const char *text) {
+    static const char *const units[] = {"", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib", "t", "tb", "tib"};
+    char *unit;
+    double amount = strtod(text, &unit);
+    unit += *unit == ' ';
+    for (int i = 0; i < (int)(sizeof units / sizeof *units); i++) {
+        int power = (i + 2) / 3;
+        double bytes = amount * pow(i % 3 ? 1000 : 1024, power);
+        if (strcasecmp(unit, units[i]) == 0 && bytes >= 1 && bytes < 0x1p62)
+            return (uint64_t)bytes;
+    }
+    return 0;
+}
+
 json_object *option_parse(const Option *option, const char *text) {
     char *end;
     errno = 0;
@@ -60,6 +75,10 @@ json_object *option_parse(const Option *option, const char *text) {
             return wrong_value(option, text, "a number");
         return new_number(number);
     }
+    case OPTION_SIZE:
+        if (!parse_size(text))
+            return wrong_value(option, text, "a size such as 8GB");
+        return needed(json_object_new_int64((int64_t)parse_size(text)));
     case OPTION_JSON:
         return parse_json(text, strlen(text), option->name);
     default:

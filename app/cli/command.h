@@ -13,6 +13,7 @@ typedef enum {
     OPTION_COUNT, // 1 to INT32_MAX
     OPTION_INTEGER,
     OPTION_NUMBER,
+    OPTION_SIZE, // Such as 8GB; gives bytes.
     OPTION_JSON,
 } OptionKind;
 

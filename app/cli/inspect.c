@@ -33,6 +33,14 @@ static void print_images(json_object *facts) {
     }
 }
 
+static void print_budget(json_object *facts) {
+    printf("Budget        %s; it runs in as little as %s\n", size_at(facts, "memory").text,
+           size_at(facts, "least_memory").text);
+    printf("              %s held, for packed weights and the largest step\n", size_at(facts, "held_bytes").text);
+    if (number_at(facts, "mapped_bytes") > 0)
+        printf("              %s of weights left in the file, which is slower\n", size_at(facts, "mapped_bytes").text);
+}
+
 static void print_facts(json_object *facts) {
     double millions = number_at(facts, "parameters") / 1e6;
     printf("Architecture  %s\n", json_object_get_string(member(facts, "architecture")));
@@ -56,6 +64,7 @@ static void print_facts(json_object *facts) {
                size_at(facts, "state_bytes").text);
     printf("              %s in all at %.0f tokens\n", size_at(facts, "full_context_bytes").text,
            number_at(facts, "context"));
+    print_budget(facts);
     if (member(facts, "sampling"))
         print_sampling(member(facts, "sampling"));
     else
@@ -66,7 +75,7 @@ static void print_facts(json_object *facts) {
 static int show_graph(const Arguments *arguments) {
     if (option_given(arguments, "json"))
         return bad_usage(arguments->command, "a graph is shown as text or with --graphviz, not with --json");
-    inlay_model *model = open_model(arguments, FOR_COMPUTING);
+    inlay_model *model = open_model(arguments, FOR_INSPECTING);
     if (!model)
         return EXIT_REFUSED;
     char *text = inlay_model_graph(model, option_text(arguments, "after"), option_given(arguments, "graphviz"));
@@ -81,7 +90,7 @@ static int show_graph(const Arguments *arguments) {
 static int inspect(const Arguments *arguments) {
     if (option_given(arguments, "graph") || option_given(arguments, "after") || option_given(arguments, "graphviz"))
         return show_graph(arguments);
-    inlay_model *model = open_model(arguments, FOR_COMPUTING);
+    inlay_model *model = open_model(arguments, FOR_INSPECTING);
     json_object *facts = model ? take_json(inlay_model_describe(model)) : NULL;
     inlay_model_close(model);
     if (!facts)
@@ -98,6 +107,7 @@ static const Option options[] = {
     {"json", OPTION_FLAG, NULL, "print JSON", 0},
     {"context", OPTION_COUNT, "N", "work out the memory for this many tokens", 'c'},
     {"cache", OPTION_TEXT, "TYPE", "work it out for a cache of f16 (the default) or q8", 0},
+    {"memory", OPTION_SIZE, "SIZE", "work out which weights fit in this much", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
     {"graph", OPTION_FLAG, NULL, "print the graph and its memory plan", 0},
     {"after", OPTION_TEXT, "PASS", "print the graph after this pass, or none", 0},

@@ -4,6 +4,7 @@
 
 #include "cli/console.h"
 #include "cli/pull.h"
+#include "cli/size.h"
 #include "cli/values.h"
 
 const Option model_options[] = {
@@ -11,6 +12,7 @@ const Option model_options[] = {
     {"backend", OPTION_TEXT, "NAME", "cpu (the default), cpu:avx2 and the like, or reference", 0},
     {"context", OPTION_COUNT, "N", "most tokens in a sequence (default: as the model was trained)", 'c'},
     {"cache", OPTION_TEXT, "TYPE", "f16 (the default), or q8 for keys and values in about half the memory", 0},
+    {"memory", OPTION_SIZE, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
     {0},
 };
@@ -21,6 +23,23 @@ json_object *given_model_options(const Arguments *arguments) {
         if (option_given(arguments, option->name))
             put(options, option->name, json_object_get(member(arguments->values, option->name)));
     return options;
+}
+
+void note_mapped_weights(const char *name, json_object *facts) {
+    uint64_t mapped = json_object_get_uint64(member(facts, "mapped_bytes"));
+    uint64_t budget = json_object_get_uint64(member(facts, "memory"));
+    if (mapped)
+        note("%s does not fit in %s (--memory), so %s of its weights run from the file, more slowly", name,
+             size_text(budget).text, size_text(mapped).text);
+}
+
+// Whatever is wrong with the model or its budget is left for the command to find.
+static void note_if_mapped(inlay_model *model, const Arguments *arguments) {
+    char *description = inlay_model_describe(model);
+    json_object *facts = description ? take_json(description) : NULL;
+    if (facts && (!option_given(arguments, "memory") || number_at(facts, "least_memory") <= number_at(facts, "memory")))
+        note_mapped_weights("the model", facts);
+    json_object_put(facts);
 }
 
 inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
@@ -38,6 +57,8 @@ inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
     inlay_model *model = inlay_model_open(path, to_json(options));
     if (!model)
         refuse_as_library();
+    else if (purpose == FOR_COMPUTING)
+        note_if_mapped(model, arguments);
     json_object_put(options);
     free(draft);
     free(path);

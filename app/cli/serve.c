@@ -10,24 +10,9 @@
 
 enum { DEFAULT_PORT = 11434, MAX_PORT = 65535, DEFAULT_RUNNING = 64, DEFAULT_WAITING = 256 };
 
-// "8G", "8GB" and "8GiB", or plain bytes. 0 if it is none of these.
-static uint64_t parse_size(const char *text) {
-    static const char *const units[] = {"", "k", "kb", "kib", "m", "mb", "mib", "g", "gb", "gib", "t", "tb", "tib"};
-    char *unit;
-    double amount = strtod(text, &unit);
-    unit += *unit == ' ';
-    for (int i = 0; i < (int)(sizeof units / sizeof *units); i++) {
-        int power = (i + 2) / 3;
-        double bytes = amount * pow(i % 3 ? 1000 : 1024, power);
-        if (strcasecmp(unit, units[i]) == 0 && bytes >= 1 && bytes < 0x1p62)
-            return (uint64_t)bytes;
-    }
-    return 0;
-}
-
 static int read_settings(const Arguments *arguments, ServerSettings *settings) {
     const char *host = option_text(arguments, "host"), *key = option_text(arguments, "api-key");
-    const char *memory = option_text(arguments, "memory"), *keep_alive = option_text(arguments, "keep-alive");
+    const char *keep_alive = option_text(arguments, "keep-alive");
     const char *inherited_key = getenv("INLAY_API_KEY");
     *settings = (ServerSettings){
         .host = host ? host : "127.0.0.1",
@@ -36,7 +21,7 @@ static int read_settings(const Arguments *arguments, ServerSettings *settings) {
         .allows_no_key = option_given(arguments, "allow-no-key"),
         .allowed_hosts = member(arguments->values, "allow-host"),
         .allowed_origins = member(arguments->values, "allow-origin"),
-        .memory = memory ? parse_size(memory) : 0,
+        .memory = json_object_get_uint64(member(arguments->values, "memory")),
         .keep_alive = NAN,
         .max_running = option_count(arguments, "parallel", DEFAULT_RUNNING),
         .max_waiting = option_count(arguments, "queue", DEFAULT_WAITING),
@@ -47,8 +32,6 @@ static int read_settings(const Arguments *arguments, ServerSettings *settings) {
         return bad_usage(arguments->command, "--draft and --mmproj need a MODEL");
     if (key && !*key)
         return bad_usage(arguments->command, "--api-key is empty");
-    if (memory && !settings->memory)
-        return bad_usage(arguments->command, "--memory needs a size such as 8GB, not \"%s\"", memory);
     if (keep_alive && !duration_parse(keep_alive, &settings->keep_alive))
         return bad_usage(arguments->command, "--keep-alive needs a time such as 90s or 5m, not \"%s\"", keep_alive);
     return 0;
@@ -131,7 +114,6 @@ static const Option options[] = {
     {"allow-no-key", OPTION_FLAG, NULL, "listen beyond loopback without a key", 0},
     {"allow-host", OPTION_TEXTS, "NAME", "admit this name in a Host header; may be repeated", 0},
     {"allow-origin", OPTION_TEXTS, "ORIGIN", "admit web pages from here; may be repeated", 0},
-    {"memory", OPTION_TEXT, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},
     {"keep-alive", OPTION_TEXT, "TIME", "until an idle model leaves (default: 5m; never if named here)", 0},
     {"draft", OPTION_TEXT, "MODEL", "a smaller model that guesses ahead for the first model", 0},
     {"parallel", OPTION_COUNT, "N", "replies that a model computes at once (default: 64)", 0},

@@ -169,7 +169,7 @@ static void write_loaded(const Model *model, void *context) {
     Exchange *exchange = census->exchange;
     json_object *facts = library_json(exchange, inlay_model_describe(model->handle));
     double left = model->keep_alive - (model->users ? 0 : seconds_now() - model->last_used);
-    open_ollama_entry(exchange, listed_at(listed_name(census, model), model->path, model->weight_bytes), facts);
+    open_ollama_entry(exchange, listed_at(listed_name(census, model), model->path, model->held_bytes), facts);
     emit(&exchange->out, ",'expires_at':%t,'size_vram':0,'context_length':%d}",
          time(NULL) + (time_t)fmin(left, FOREVER_SECONDS), model->context);
     json_object_put(facts);

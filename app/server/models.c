@@ -5,12 +5,13 @@
 #include <stdlib.h>
 
 #include "cli/console.h"
+#include "cli/model.h"
 #include "cli/size.h"
 #include "hub/hub.h"
 #include "server/body.h"
 #include "server/privacy.h"
 
-enum { KEEP_ALIVE_SECONDS = 300, ROOM_SECONDS = 30, LEAST_CACHE_TOKENS = 4096, PAGE_TOKENS = 64 };
+enum { KEEP_ALIVE_SECONDS = 300, ROOM_SECONDS = 30, PAGE_TOKENS = 64 };
 
 struct Models {
     const ServerSettings *settings;
@@ -119,7 +120,7 @@ static double usual_keep_alive(const ServerSettings *settings, const Model *mode
 // The budget. These run under the lock.
 
 static uint64_t need_of(const Model *model) {
-    return model->weight_bytes + model->least_cache_bytes;
+    return model->held_bytes + model->least_cache_bytes;
 }
 
 static uint64_t bytes_promised(const Models *models) {
@@ -159,7 +160,7 @@ static void wait_briefly(Models *models) {
     pthread_cond_timedwait(&models->changed, &models->lock, &until);
 }
 
-// A model larger than the default budget still runs alone, from its mapped file.
+// A model that exceeds the default budget even with every weight mapped still runs, alone.
 static bool fits(const Models *models, const Model *model) {
     uint64_t promised = bytes_promised(models);
     return promised == 0 || promised + need_of(model) <= models->budget;
@@ -191,7 +192,7 @@ static void reject_unloadable(Exchange *exchange, const Model *model) {
     reject(exchange, 500, "cannot load %s: %s", model->name, inlay_last_error());
 }
 
-static void open_model(Exchange *exchange, Models *models, Model *model) {
+static void open_handle(Exchange *exchange, Models *models, Model *model) {
     model->state = MODEL_OPENING;
     pthread_mutex_unlock(&models->lock);
     model->handle = models_open_file(models->settings, model->path);
@@ -203,15 +204,17 @@ static void open_model(Exchange *exchange, Models *models, Model *model) {
     model->context = (int)integer_at(facts, "context");
     model->vocabulary = (int)integer_at(facts, "vocabulary");
     model->reranks = same(word_at(exchange, facts, "task"), "rerank");
-    model->weight_bytes = integer_at(facts, "weight_bytes");
-    double full = (double)integer_at(facts, "full_context_bytes") - (double)model->weight_bytes;
+    model->held_bytes = integer_at(facts, "held_bytes");
+    model->mapped_bytes = integer_at(facts, "mapped_bytes");
+    model->least_cache_bytes = integer_at(facts, "cache_room_bytes");
+    model->least_cache_tokens = (int)integer_at(facts, "cache_room_tokens");
     model->cache_bytes_per_token = integer_at(facts, "cache_bytes_per_token");
-    double unneeded = fmax(0, model->context - LEAST_CACHE_TOKENS) * (double)model->cache_bytes_per_token;
-    model->least_cache_bytes = any_at(facts, "dimensions") ? 0 : (uint64_t)fmax(1, full - unneeded);
-    json_object_put(facts);
     if (models->settings->memory && need_of(model) > models->budget)
         reject(exchange, 400, "%s needs %s, but --memory allows %s", model->name, size_text(need_of(model)).text,
                size_text(models->budget).text);
+    else if (facts)
+        note_mapped_weights(model->name, facts);
+    json_object_put(facts);
 }
 
 static void read_weights(Exchange *exchange, Models *models, Model *model) {
@@ -235,7 +238,7 @@ static void read_weights(Exchange *exchange, Models *models, Model *model) {
 }
 
 static void load(Exchange *exchange, Models *models, Model *model, bool only_if_free) {
-    open_model(exchange, models, model);
+    open_handle(exchange, models, model);
     bool loads = !only_if_free || fits(models, model);
     if (loads)
         make_room(exchange, models, model);
@@ -325,7 +328,7 @@ int64_t models_most_tokens(const Models *models, const Model *model) {
     uint64_t spare = need_of(model) < models->budget ? models->budget - need_of(model) : 0;
     if (!model->cache_bytes_per_token)
         return model->context;
-    return LEAST_CACHE_TOKENS + (int64_t)(spare / model->cache_bytes_per_token / PAGE_TOKENS * PAGE_TOKENS);
+    return model->least_cache_tokens + (int64_t)(spare / model->cache_bytes_per_token / PAGE_TOKENS * PAGE_TOKENS);
 }
 
 bool models_unload_idle(Models *models) {

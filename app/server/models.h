@@ -13,8 +13,8 @@ typedef struct Model {
     inlay_scheduler *scheduler; // NULL for an embedder or a reranker.
     bool reranks;
     char *name, *path;
-    uint64_t weight_bytes, least_cache_bytes, cache_bytes_per_token;
-    int context, vocabulary;
+    uint64_t held_bytes, mapped_bytes, least_cache_bytes, cache_bytes_per_token;
+    int context, least_cache_tokens, vocabulary;
     enum { MODEL_ABSENT, MODEL_OPENING, MODEL_LOADING, MODEL_READY } state;
     int users;
     double last_used, keep_alive;

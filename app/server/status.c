@@ -15,6 +15,7 @@ static const struct {
     const char *key, *name;
 } measures[] = {
     {"weight_bytes", "weight_bytes"},
+    {"mapped_bytes", "mapped_bytes"},
     {"running", "requests_running"},
     {"waiting", "requests_waiting"},
     {"cache_bytes", "cache_bytes"},
@@ -48,8 +49,10 @@ static void add_model(const Model *model, void *context) {
     Report *report = context;
     json_object *values =
         model->scheduler ? library_json(report->exchange, inlay_scheduler_metrics(model->scheduler)) : NULL;
-    for (int i = 0; i < (values ? MEASURE_COUNT : 1); i++) {
-        int64_t value = i ? integer_at(values, measures[i].key) : (int64_t)model->weight_bytes;
+    const uint64_t own[] = {model->held_bytes, model->mapped_bytes};
+    const int own_count = sizeof own / sizeof *own;
+    for (int i = 0; i < (values ? MEASURE_COUNT : own_count); i++) {
+        int64_t value = i < own_count ? (int64_t)own[i] : integer_at(values, measures[i].key);
         emit(&report->lines[i], "inlay_%r{model=%s} ", measures[i].name, model->name);
         if (strstr(measures[i].key, "nanoseconds"))
             emit(&report->lines[i], "%f\n", 1e-9 * (double)value);

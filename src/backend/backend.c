@@ -16,6 +16,12 @@ Backend *backend_open(const char *name, const Graph *graph, int threads, Error *
     return NULL;
 }
 
+bool backend_footprint(const char *name, const Graph *graph, int threads, Footprint *footprint, Error *error) {
+    if (!name || strcmp(name, "cpu") == 0)
+        return cpu_footprint(NULL, graph, threads, footprint, error);
+    return !text_starts_with(text_of(name), text_of("cpu:")) || cpu_footprint(name, graph, threads, footprint, error);
+}
+
 bool backend_show(const char *name, const Graph *graph, const char *last, bool graphviz, Buffer *out, Error *error) {
     Graph targeted = *graph, shown = {0};
     Arena arena = {0};

@@ -22,5 +22,16 @@ struct Backend {
 // `name` and `threads` are as in EngineOptions. A model's graph must outlive the backend.
 Backend *backend_open(const char *name, const Graph *graph, int threads, Error *error);
 
+// In bytes.
+typedef struct {
+    size_t held;   // Packed weights, and the values and scratch of the largest step.
+    size_t mapped; // Weights that stay in their file, for lack of room.
+    size_t least;  // What it would hold under the smallest budget.
+} Footprint;
+
+// What that backend would hold for the graph, under its budget. One that cannot tell leaves `footprint` as it is. It
+// reads no matrix.
+bool backend_footprint(const char *name, const Graph *graph, int threads, Footprint *footprint, Error *error);
+
 // Appends the graph as the passes, up to `last`, would prepare it for that backend. It reads no matrix.
 bool backend_show(const char *name, const Graph *graph, const char *last, bool graphviz, Buffer *out, Error *error);

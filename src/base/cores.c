@@ -1,6 +1,7 @@
 // How many threads this process can keep busy, and how much memory it may use, by Linux's account.
+#include "base/cores.h"
+
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,62 +29,101 @@ PRINTF_LIKE(2) static char *read_line(char line[LINE], const char *path_format, 
     return line;
 }
 
-static int physical_cores(void) {
-    cpu_set_t allowed, cores;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return (int)sysconf(_SC_NPROCESSORS_ONLN);
+int physical_cores(const char *root, const cpu_set_t *allowed) {
+    cpu_set_t cores;
     CPU_ZERO(&cores);
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         char line[LINE];
-        if (!CPU_ISSET(cpu, &allowed))
+        if (!CPU_ISSET(cpu, allowed))
             continue;
-        read_line(line, "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+        read_line(line, "%s/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", root, cpu);
         CPU_SET(line[0] ? strtol(line, NULL, 10) : cpu, &cores);
     }
     return CPU_COUNT(&cores);
 }
 
-static int64_t whole_cores(long quota, long period) {
-    return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
+// A cgroup's own limit.
+typedef int64_t Limit(const char *folder);
+
+// 0 for a missing file, and for "max".
+static int64_t read_number(const char *folder, const char *file) {
+    char line[LINE];
+    return strtoll(read_line(line, "%s/%s", folder, file), NULL, 10);
 }
 
-// The tightest limit in a file of this process's cgroup and those above it.
-static int64_t tightest(const char *file, int64_t (*parse)(const char *line), int64_t limit) {
-    char line[LINE], group[LINE];
-    if (strncmp(read_line(group, "/proc/self/cgroup"), "0::", 3) != 0)
-        return limit;
-    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        limit = smaller(limit, parse(read_line(line, "/sys/fs/cgroup%s/%s", group + 3, file)));
+static int64_t whole_cores(int64_t quota, int64_t period) {
+    return quota > 0 && period > 0 ? divide_up(quota, period) : INT64_MAX;
+}
+
+static int64_t own_cores(const char *folder) {
+    char line[LINE], *period;
+    int64_t quota = strtoll(read_line(line, "%s/cpu.max", folder), &period, 10);
+    return smaller(whole_cores(quota, strtoll(period, NULL, 10)),
+                   whole_cores(read_number(folder, "cpu.cfs_quota_us"), read_number(folder, "cpu.cfs_period_us")));
+}
+
+static int64_t own_memory(const char *folder) {
+    static const char *const files[] = {"memory.max", "memory.high", "memory.limit_in_bytes"};
+    int64_t limit = INT64_MAX;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        int64_t bytes = read_number(folder, files[i]);
+        limit = bytes > 0 ? smaller(limit, bytes) : limit;
     }
     return limit;
 }
 
-static int64_t parse_cores(const char *line) {
-    char *rest;
-    long quota = strtol(line, &rest, 10);
-    return whole_cores(quota, strtol(rest, NULL, 10));
+// A container may have its own cgroup mounted at the top, and so lack the folders of `group`.
+static int64_t tightest_above(const char *root, const char *hierarchy, char *group, Limit *own) {
+    int64_t limit = INT64_MAX;
+    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+        char folder[PATH_MAX];
+        *end = '\0';
+        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, hierarchy, group);
+        limit = smaller(limit, own(folder));
+    }
+    return limit;
 }
 
-static int64_t quota_cores(void) {
+static bool is_listed(const char *name, char *list) {
+    while (list)
+        if (strcmp(strsep(&list, ","), name) == 0)
+            return true;
+    return false;
+}
+
+// Each line is ID:CONTROLLERS:GROUP. Version 2 has one hierarchy, and names no controllers.
+static int64_t tightest(const char *root, const char *controller, Limit *own) {
     char line[LINE];
-    long quota = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), NULL, 10);
-    long period = strtol(read_line(line, "/sys/fs/cgroup/cpu/cpu.cfs_period_us"), NULL, 10);
-    return tightest("cpu.max", parse_cores, whole_cores(quota, period));
+    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+    FILE *file = fopen(line, "re");
+    int64_t limit = INT64_MAX;
+    while (file && fgets(line, sizeof line, file)) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        if (group && (!*controllers || is_listed(controller, controllers)))
+            limit = smaller(limit, tightest_above(root, *controllers ? controller : "", group, own));
+    }
+    if (file)
+        fclose(file);
+    return limit;
+}
+
+int64_t cgroup_cores(const char *root) {
+    return tightest(root, "cpu", own_cores);
+}
+
+int64_t cgroup_memory(const char *root) {
+    return tightest(root, "memory", own_memory);
 }
 
 int usable_cores(void) {
-    return (int)larger(1, smaller(physical_cores(), quota_cores()));
-}
-
-static int64_t parse_bytes(const char *line) {
-    int64_t bytes = strtoll(line, NULL, 10);
-    return bytes > 0 ? bytes : INT64_MAX;
+    cpu_set_t allowed;
+    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? physical_cores("", &allowed)
+                                                                        : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)larger(1, smaller(cores, cgroup_cores("")));
 }
 
 int64_t usable_memory(void) {
-    char line[LINE];
-    int64_t installed = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t limit = parse_bytes(read_line(line, "/sys/fs/cgroup/memory/memory.limit_in_bytes"));
-    return tightest("memory.max", parse_bytes, smaller(installed, limit));
+    return smaller((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory(""));
 }

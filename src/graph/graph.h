@@ -247,6 +247,7 @@ typedef struct {
     Value output;              // Has ROWS_WANTED.
     int argument_count;        // Of a graph of tensors, results included; or else 0.
     const GraphTarget *target; // What the passes prepare it for. May be NULL.
+    size_t budget; // If not 0, a backend that can leaves weights in their file rather than hold more bytes than this.
 } Graph;
 
 // What a tensor op's operands and result look like in memory.

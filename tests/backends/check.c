@@ -82,7 +82,9 @@ static bool is_repeatable(const Case *c, const char *backend, Outputs first, Err
     const Manner manners[] = {
         {backend, 1, CUT_GROWING, true}, {backend, 2, CUT_LAST_ALONE, true}, {backend, 3, CUT_CROWDED, true}};
     for (const Manner *manner = manners; manner < manners + COUNT_OF(manners); manner++) {
-        Outputs again = play(&c->sketch->graph, c->clean, *manner, &c->sketch->arena);
+        Graph graph = c->sketch->graph;
+        graph.budget = manner->cut == CUT_LAST_ALONE; // One byte, so that every matrix is mapped.
+        Outputs again = play(&graph, c->clean, *manner, &c->sketch->arena);
         for (int row = 0; row < first.rows; row++)
             if (again.given[row] && !rows_equal(first, again, row))
                 return fail(error, "row %d changes with %d threads and cut %d", row, manner->threads, manner->cut);

@@ -52,14 +52,15 @@ static void compute_rows(const void *argument, int first, int end, int worker) {
         for (const Call *call = calls; call < calls + tile->count; call++) {
             const Node *node = call->node;
             float *out = node->quantised ? (float *)call->scratch.data : view_row(call->output, row);
-            job->set->ops[node->op]->row(call, row, out);
+            tile->functions[call - calls](call, row, out);
             if (node->quantised)
                 job->set->quantise(out, node->width, view_row(call->output, row));
         }
     }
 }
 
-void tile_add(Tile *tile, const InstructionSet *set, const Call *call) {
+void tile_add(Tile *tile, const InstructionSet *set, const Call *call, RowFunction *function) {
+    tile->functions[tile->count] = function;
     tile->calls[tile->count++] = *call;
     if (call->node->joins_next && !call->node->constant)
         return;

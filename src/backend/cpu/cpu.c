@@ -3,9 +3,10 @@
 
 #include <stdlib.h>
 
-#include "backend/cpu/calls.h"
+#include "backend/cpu/residency.h"
 #include "base/memory.h"
 #include "base/processor.h"
+#include "graph/image_gates.h"
 #include "graph/memory_plan.h"
 #include "graph/passes/passes.h"
 
@@ -16,11 +17,13 @@ typedef struct {
     Arena arena;
     Graph graph;
     Call *calls;     // By Value.
+    bool *needed;    // By Value, in a step without images.
     uint8_t *memory; // What is prepared, then scratch.
     uint8_t *values; // It grows when a span that cannot be split needs more rows.
     size_t memory_size, values_size;
     size_t *sizes, *offsets;         // Of each value.
     int capacities[ROWS_WANTED + 1]; // The rows of each kind that the values have room for.
+    Footprint footprint;
 } Cpu;
 
 static const Kernel *kernel_of(const Cpu *cpu, const Node *node) {
@@ -65,7 +68,8 @@ static bool plan_values(Cpu *cpu, int tokens, int wanted, Error *error) {
     cpu->values = values;
     cpu->values_size = size;
     memcpy(cpu->capacities, capacities, sizeof capacities);
-    bind_values(cpu);
+    if (cpu->memory) // Constants lie there.
+        bind_values(cpu);
     return true;
 }
 
@@ -78,36 +82,45 @@ static void bind_memory(Cpu *cpu, View scratch) {
     }
 }
 
-static bool make_calls(Cpu *cpu, Error *error) {
+static bool make_calls(Cpu *cpu, size_t budget, Error *error) {
     const Graph *graph = &cpu->graph;
-    size_t count = graph_size(graph) + 1, prepared = 0, scratch = 0;
+    size_t count = graph_size(graph) + 1;
     cpu->sizes = ARENA_NEW(&cpu->arena, size_t, count);
     cpu->offsets = ARENA_NEW(&cpu->arena, size_t, count);
     cpu->calls = ARENA_NEW(&cpu->arena, Call, count);
-    if (!cpu->sizes || !cpu->offsets || !cpu->calls)
+    cpu->needed = ARENA_NEW(&cpu->arena, bool, count);
+    if (!cpu->sizes || !cpu->offsets || !cpu->calls || !cpu->needed)
         return fail_memory(error);
-    for (Value value = 1; value <= graph_size(graph); value++) {
-        const Node *node = graph_node(graph, value);
-        cpu->calls[value] = (Call){graph, node, .pool = cpu->pool};
-        prepared += call_prepared_bytes(kernel_of(cpu, node), &cpu->calls[value]);
-        scratch = larger((int64_t)scratch, (int64_t)call_scratch_bytes(kernel_of(cpu, node), &cpu->calls[value]));
-    }
-    cpu->memory_size = prepared + scratch * cpu->backend.thread_count;
+    find_needed_without_images(graph, cpu->needed);
+    for (Value value = 1; value <= graph_size(graph); value++)
+        cpu->calls[value] = (Call){graph, graph_node(graph, value), .pool = cpu->pool};
+    return plan_values(cpu, MAX_STEP_TOKENS, step_wanted_limit(graph), error) &&
+           choose_resident(cpu->set, cpu->calls + 1, graph_size(graph), cpu->values_size, budget ? budget : SIZE_MAX,
+                           &cpu->footprint, error);
+}
+
+static bool plan(Cpu *cpu, const Graph *graph, Error *error) {
+    Graph targeted = *graph;
+    targeted.target = &cpu->set->target;
+    uint64_t mode = float_mode_enter(); // Passes compute too, when they fold constants.
+    bool passed = passes_run(&targeted, &cpu->graph, &cpu->arena, error);
+    float_mode_restore(mode);
+    return passed && make_calls(cpu, graph->budget, error);
+}
+
+static bool read_weights(Cpu *cpu, Error *error) {
+    CallBytes bytes = calls_bytes(cpu->set, cpu->calls + 1, graph_size(&cpu->graph));
+    cpu->memory_size = bytes.prepared + bytes.scratch * cpu->backend.thread_count;
     cpu->memory = memory_reserve(cpu->memory_size);
     if (!cpu->memory)
         return fail(error, "out of memory: the model needs %zu MB", cpu->memory_size >> 20);
-    bind_memory(cpu, (View){cpu->memory + prepared, scratch});
-    return plan_values(cpu, MAX_STEP_TOKENS, step_wanted_limit(graph), error);
-}
-
-static bool prepare(Cpu *cpu, const Graph *graph, Error *error) {
-    Graph targeted = *graph;
-    targeted.target = &cpu->set->target;
-    if (!passes_run(&targeted, &cpu->graph, &cpu->arena, error) || !make_calls(cpu, error))
-        return false;
+    bind_memory(cpu, (View){cpu->memory + bytes.prepared, bytes.scratch});
+    bind_values(cpu);
+    uint64_t mode = float_mode_enter();
     for (const Call *call = cpu->calls + 1; call <= cpu->calls + graph_size(&cpu->graph); call++)
         if (kernel_of(cpu, call->node)->prepare)
             kernel_of(cpu, call->node)->prepare(call);
+    float_mode_restore(mode);
     return true;
 }
 
@@ -125,17 +138,24 @@ static void run_in_parts(const Kernel *kernel, const Call *call) {
     }
 }
 
-static void run_call(const Cpu *cpu, Call *call, const Step *step, Tile *tile) {
+static void zero_row(const Call *call, int row, float *out) {
+    (void)row;
+    memset(out, 0, call->node->width * sizeof *out);
+}
+
+static void run_call(const Cpu *cpu, Call *call, const Step *step, bool needed, Tile *tile) {
     const Kernel *kernel = kernel_of(cpu, call->node);
     call->step = step;
     call->places = step->places[call->node->rows];
     call->row_count = step->row_counts[call->node->rows];
+    if (kernel->run && !needed)
+        return;
     if (kernel->run && call->row_count > MAX_STEP_TOKENS && !op_reads_span(call->node->op)) {
         run_in_parts(kernel, call);
     } else if (kernel->run && call->row_count) {
         kernel->run(call);
     } else if (kernel->row) {
-        tile_add(tile, cpu->set, call);
+        tile_add(tile, cpu->set, call, needed ? kernel->row : zero_row);
     }
 }
 
@@ -154,9 +174,10 @@ static bool run(Backend *backend, const Step *step, Error *error) {
     uint64_t mode = float_mode_enter();
     Tile tile;
     tile.count = 0;
+    const bool sees_images = step_sees_images(step);
     Value value = 1;
     for (; value <= graph_size(&cpu->graph) && step_continues(step, error); value++)
-        run_call(cpu, &cpu->calls[value], step, &tile);
+        run_call(cpu, &cpu->calls[value], step, sees_images || cpu->needed[value], &tile);
     float_mode_restore(mode);
     if (value <= graph_size(&cpu->graph))
         return false;
@@ -179,10 +200,8 @@ static void close_cpu(Backend *backend) {
     free(cpu);
 }
 
-Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error) {
-    const InstructionSet *set = instruction_set_find(name, error);
-    if (set && graph->argument_count)
-        return cpu_open_tensors(set, graph, threads, error);
+// All but its weights.
+static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int threads, Error *error) {
     Cpu *cpu = set ? malloc(sizeof *cpu) : NULL;
     if (!cpu) {
         fail_memory(error);
@@ -193,13 +212,32 @@ Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *erro
                  set,
                  .pool = pool_open(threads, error)};
     cpu->backend.pool = cpu->pool;
-    uint64_t mode = float_mode_enter(); // Passes compute too, when they fold constants.
-    bool prepared = cpu->pool && prepare(cpu, graph, error);
-    float_mode_restore(mode);
-    if (prepared)
+    if (cpu->pool && plan(cpu, graph, error))
+        return cpu;
+    close_cpu(&cpu->backend);
+    return NULL;
+}
+
+Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error) {
+    const InstructionSet *set = instruction_set_find(name, error);
+    if (set && graph->argument_count)
+        return cpu_open_tensors(set, graph, threads, error);
+    Cpu *cpu = open_planned(set, graph, threads, error);
+    if (!cpu)
+        return NULL;
+    if (read_weights(cpu, error))
         return &cpu->backend;
     close_cpu(&cpu->backend);
     return NULL;
+}
+
+bool cpu_footprint(const char *name, const Graph *graph, int threads, Footprint *footprint, Error *error) {
+    Cpu *cpu = open_planned(instruction_set_find(name, error), graph, threads, error);
+    if (!cpu)
+        return false;
+    *footprint = cpu->footprint;
+    close_cpu(&cpu->backend);
+    return true;
 }
 
 const GraphTarget *cpu_target(const char *name, Error *error) {

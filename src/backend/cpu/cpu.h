@@ -5,6 +5,7 @@
 
 // `name` is such as "cpu:avx2", or NULL for the fastest.
 Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error);
+bool cpu_footprint(const char *name, const Graph *graph, int threads, Footprint *footprint, Error *error);
 
 // What the passes know of that instruction set.
 const GraphTarget *cpu_target(const char *name, Error *error);

@@ -14,6 +14,7 @@ typedef struct {
     View inputs[MAX_INPUTS], output;
     Pool *pool;
     View scratch; // A row for each worker.
+    bool mapped;  // Its matrices stay in their file, and are packed into scratch on every use.
     // These change with each step.
     const Step *step;
     const Place *places;

@@ -65,7 +65,7 @@ static void run_call(const Cpu *cpu, Call *call, Tile *tile) {
         return;
     }
     call->row_count = (int)divide_up(descriptor_count(&call->node->tensor), call->node->width);
-    tile_add(tile, cpu->set, call);
+    tile_add(tile, cpu->set, call, cpu->set->ops[call->node->op]->row);
 }
 
 static void find_homes(Cpu *cpu, size_t *sizes) {

@@ -38,21 +38,19 @@ static void describe_types(const Source *source, Buffer *out) {
     buffer_print(out, "}");
 }
 
-static size_t tensor_bytes(const Source *source) {
-    size_t bytes = 0;
-    for (size_t i = 0; source && i < source->tensor_count; i++)
-        bytes += source->tensors[i].bytes;
-    return bytes;
-}
-
 static void describe_memory(const inlay_model *model, const ImageEncoder *encoder, Buffer *out) {
     CacheSizes cache = cache_sizes(&model->recorded.graph, model->recorded.context);
-    size_t weights = tensor_bytes(model->source) + tensor_bytes(encoder ? encoder->mmproj : NULL) +
-                     tensor_bytes(model->draft ? model->draft->source : NULL);
+    size_t weights = stored_bytes(model->source) + stored_bytes(encoder ? encoder->mmproj : NULL) +
+                     stored_bytes(model->draft ? model->draft->source : NULL);
     buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights,
                  cache.per_token, weights + cache.most);
     buffer_print(out, ",\"window\":%d,\"window_bytes_per_token\":%zu,\"state_bytes\":%zu", cache.window,
                  cache.window_per_token, cache.state);
+    const MemoryPlan *plan = &model->memory;
+    buffer_print(out, ",\"memory\":%" PRId64 ",\"held_bytes\":%zu,\"mapped_bytes\":%zu", plan->budget,
+                 plan->footprint.held, plan->footprint.mapped);
+    buffer_print(out, ",\"cache_room_bytes\":%zu,\"cache_room_tokens\":%d,\"least_memory\":%zu", plan->cache_room,
+                 plan->cache_tokens, plan->footprint.least + plan->cache_room);
 }
 
 typedef struct {
@@ -87,14 +85,7 @@ static void describe_work(const Graph *graph, Buffer *out) {
 }
 
 static void describe_encoder(const Source *source, const ImageEncoder *encoder, Buffer *out) {
-    const Source *files = encoder->mmproj ? encoder->mmproj : source;
-    size_t parameters = 0, bytes = 0;
-    for (const Tensor *tensor = files->tensors; tensor < files->tensors + files->tensor_count; tensor++) {
-        if (encoder->mmproj || matches_any(encoder->vision->tensors, tensor->name.data)) {
-            parameters += tensor->count;
-            bytes += tensor->bytes;
-        }
-    }
+    size_t parameters, bytes = encoder_bytes(source, encoder, &parameters);
     buffer_print(out, ",\"image_encoder\":{\"parameters\":%zu,\"weight_bytes\":%zu,\"mmproj\":%s}", parameters, bytes,
                  encoder->mmproj ? "true" : "false");
 }
@@ -113,7 +104,7 @@ static void describe_task(const inlay_model *model, Buffer *out) {
 
 char *inlay_model_describe(inlay_model *model) {
     Error error = {0};
-    if (!model_load(model, PART_CONFIG, &error))
+    if (!model_load(model, PART_CONFIG | PART_MEMORY, &error))
         return report_null(&error);
     const Model *facts = &model->recorded;
     Buffer out = {0};

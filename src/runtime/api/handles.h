@@ -4,8 +4,10 @@
 #include <inlay/inlay.h>
 #include <pthread.h>
 
+#include "backend/backend.h"
 #include "base/report.h"
 #include "models/model.h"
+#include "runtime/gallery.h"
 #include "runtime/scheduler.h"
 
 // The parts of a model that are read when first needed.
@@ -14,11 +16,19 @@ enum {
     PART_TOKENIZER = 2,
     PART_TEMPLATE = 4,
     PART_CONFIG = 8,
-    PART_ENGINE = 16,
-    PART_DRAFT = 32,
-    ALL_PARTS = 63, // That preloading reads.
-    PART_TOKEN_INDEX = 64
+    PART_MEMORY = 16,
+    PART_ENGINE = 32,
+    PART_DRAFT = 64,
+    ALL_PARTS = 127, // That preloading reads.
+    PART_TOKEN_INDEX = 128
 };
+
+typedef struct {
+    int64_t budget;
+    Footprint footprint; // With the image encoder's and the draft model's.
+    size_t cache_room;   // What the weights leave for the cache, at least,
+    int cache_tokens;    // which is for a sequence of this length.
+} MemoryPlan;
 
 struct inlay_model {
     atomic_int references;
@@ -36,6 +46,7 @@ struct inlay_model {
     ChatTemplate *chat;
     ChatStyle style; // Comes with the template.
     GenerationConfig config;
+    MemoryPlan memory;
     Engine *engine;
     inlay_model *draft; // May be NULL. It is opened with the model, and checked and loaded as a part.
 };
@@ -65,6 +76,14 @@ struct inlay_reply {
 
 // Loads these parts, and those that they need. A NULL model fails.
 bool model_load(inlay_model *model, int parts, Error *error);
+
+// Gives the graph its budget. It reads no matrix.
+bool model_plan_memory(inlay_model *model, Error *error);
+// Only a budget that the caller chose is a reason to refuse.
+bool model_check_memory(const inlay_model *model, Error *error);
+
+size_t stored_bytes(const Source *source); // Of its tensors; 0 for NULL.
+size_t encoder_bytes(const Source *source, const ImageEncoder *encoder, size_t *parameters);
 
 // Loads the graph, and fails if the model is for something else.
 bool model_check_task(inlay_model *model, ModelTask task, Error *error);

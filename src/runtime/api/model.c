@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/processor.h"
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
 #include "runtime/gallery.h"
@@ -49,10 +50,13 @@ static bool load_part(inlay_model *model, int part, Error *error) {
     case PART_TOKEN_INDEX:
         return (model->token_index = token_index_open(model->tokenizer, model->recorded.vocabulary_size, error)) !=
                NULL;
+    case PART_MEMORY:
+        return model_plan_memory(model, error);
     case PART_DRAFT:
         return !model->draft || load_draft(model, error) || fail_in(error, "the draft model");
     default:
-        return (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
+        return model_check_memory(model, error) &&
+               (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
     }
 }
 
@@ -60,7 +64,8 @@ bool model_load(inlay_model *model, int parts, Error *error) {
     if (!check_given(model, "model", error))
         return false;
     parts |= parts & PART_DRAFT && model->draft ? PART_TOKENIZER : 0;
-    parts |= (parts & PART_TEMPLATE ? PART_TOKENIZER : 0) | (parts & (PART_CONFIG | PART_ENGINE) ? PART_GRAPH : 0);
+    parts |= parts & PART_ENGINE ? PART_MEMORY : 0;
+    parts |= (parts & PART_TEMPLATE ? PART_TOKENIZER : 0) | (parts & (PART_CONFIG | PART_MEMORY) ? PART_GRAPH : 0);
     if ((model->loaded & parts) == parts)
         return true;
     pthread_mutex_lock(&model->loading);
@@ -111,13 +116,15 @@ static bool read_cache_type(inlay_model *model, Error *error) {
 }
 
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads",   "backend", "context", "cache", "preload",
-                                       "text_only", "mmproj",  "draft",   NULL};
+    static const char *const keys[] = {"threads",   "backend", "context", "cache",  "preload",
+                                       "text_only", "mmproj",  "draft",   "memory", NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
+    model->memory.budget = usable_memory() / 4 * 3;
     if (!check_given(path, "path", error) || !(model->options = parse_options(options, keys, error)) ||
         !json_get_count(model->options, "threads", &model->engine_options.threads, error) ||
         !json_get_count(model->options, "context", &model->engine_options.context, error) ||
+        !json_get_bounded(model->options, "memory", 1, INT64_MAX, &model->memory.budget, error) ||
         !json_get_text(model->options, "backend", &backend, error) || !check_mmproj(model, error) ||
         !read_cache_type(model, error) || !json_get_boolean(model->options, "preload", &preload, error) ||
         !json_get_boolean(model->options, "text_only", &text_only, error))

@@ -15,14 +15,15 @@ typedef struct {
 static size_t prepared_bytes(const Call *call) {
     size_t bytes = sizeof(Prepared);
     for (int i = 0; i < call->node->matmul.count; i++)
-        bytes += ISA(part_bytes)(&call->node->matmul.projections[i]);
+        bytes += ISA(part_bytes)(call, &call->node->matmul.projections[i]);
     return bytes;
 }
 
 static size_t scratch_bytes(const Call *call) {
-    int64_t bytes = sizeof(Scratch);
+    int64_t bytes = 0;
     for (int i = 0; i < call->node->matmul.count; i++)
-        bytes = larger(bytes, (int64_t)ISA(pack_scratch_bytes)(call->node->matmul.projections[i].weight));
+        bytes =
+            larger(bytes, (int64_t)ISA(part_scratch_bytes)(call, &call->node->matmul.projections[i], sizeof(Scratch)));
     return bytes;
 }
 
@@ -32,7 +33,7 @@ static void prepare(const Call *call) {
     for (int i = 0; i < call->node->matmul.count; i++) {
         const Projection *projection = &call->node->matmul.projections[i];
         prepared->parts[i] = ISA(prepare_part)(call, projection, memory);
-        memory += ISA(part_bytes)(projection);
+        memory += ISA(part_bytes)(call, projection);
     }
 }
 

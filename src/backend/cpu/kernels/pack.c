@@ -140,21 +140,25 @@ void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LAN
     }
 }
 
-static void pack_units(const void *argument, int first, int end, int worker) {
-    const Job *job = argument;
-    const Packed *packed = job->packed;
-    uint8_t *scratch = view_row(job->scratch, worker);
-    size_t gathered_bytes = ISA(pack_scratch_bytes)(job->weight) / LANES;
-    for (int row = first * ROW_UNIT; row < end * ROW_UNIT; row += LANES) {
+void ISA(pack_rows)(const Weight *weight, int first, int count, const Packed *packed, uint8_t *scratch) {
+    size_t gathered_bytes = ISA(pack_scratch_bytes)(weight) / LANES;
+    for (int row = 0; row < count; row += LANES) {
         const uint8_t *stored[LANES];
         for (int lane = 0; lane < LANES; lane++)
             stored[lane] =
-                weight_row(job->weight, (int)smaller(row + lane, packed->rows - 1), scratch + lane * gathered_bytes);
+                weight_row(weight, (int)smaller(first + row + lane, weight->rows - 1), scratch + lane * gathered_bytes);
         if (format_is_quantised(packed->format))
             pack_code_strip(packed, stored, packed->data + row * packed->row_bytes);
         else
             ISA(pack_float_strip)(packed, stored, row);
     }
+}
+
+static void pack_units(const void *argument, int first, int end, int worker) {
+    const Job *job = argument;
+    Packed rest = *job->packed;
+    rest.data += rest.row_bytes * first * ROW_UNIT;
+    ISA(pack_rows)(job->weight, first * ROW_UNIT, (end - first) * ROW_UNIT, &rest, view_row(job->scratch, worker));
 }
 
 Packed ISA(packed_shape)(const Weight *weight) {

@@ -171,6 +171,8 @@ INLINE size_t packed_bytes(const Packed *packed) {
 
 size_t ISA(pack_scratch_bytes)(const Weight *weight);
 void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scratch);
+// Packs `count` rows from `first` on, as the first rows of `packed`.
+void ISA(pack_rows)(const Weight *weight, int first, int count, const Packed *packed, uint8_t *scratch);
 void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LANES], int first_row);
 
 // Within a Product.

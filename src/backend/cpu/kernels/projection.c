@@ -8,15 +8,33 @@ static size_t bias_bytes(const Projection *projection) {
     return projection->bias ? round_up(projection->weight->rows, ROW_UNIT) * sizeof(float) : 0;
 }
 
-size_t ISA(part_bytes)(const Projection *projection) {
+size_t ISA(part_bytes)(const Call *call, const Projection *projection) {
     Packed matrix = ISA(packed_shape)(projection->weight);
-    return bias_bytes(projection) + packed_bytes(&matrix);
+    return bias_bytes(projection) + (call->mapped ? 0 : packed_bytes(&matrix));
+}
+
+// The end of a worker's scratch holds a unit of a mapped matrix's rows, and what packing them takes.
+static size_t slice_bytes(const Weight *weight) {
+    Packed matrix = ISA(packed_shape)(weight);
+    return larger(product_row_unit(&matrix, 1), product_row_unit(&matrix, MAX_PRODUCT_TOKENS)) * matrix.row_bytes;
+}
+
+static size_t mapped_bytes(const Weight *weight) {
+    return round_up((int64_t)(slice_bytes(weight) + ISA(pack_scratch_bytes)(weight)), ALIGNMENT) + ALIGNMENT;
+}
+
+size_t ISA(part_scratch_bytes)(const Call *call, const Projection *projection, size_t own) {
+    return call->mapped ? own + mapped_bytes(projection->weight)
+                        : (size_t)larger((int64_t)own, (int64_t)ISA(pack_scratch_bytes)(projection->weight));
 }
 
 Part ISA(prepare_part)(const Call *call, const Projection *projection, uint8_t *memory) {
-    Part part = {ISA(packed_shape)(projection->weight), projection->bias ? (void *)memory : NULL};
+    Part part = {ISA(packed_shape)(projection->weight), projection->bias ? (void *)memory : NULL,
+                 call->mapped ? projection->weight : NULL};
     if (projection->bias)
         weight_row_to_floats(projection->bias, 0, part.bias);
+    if (part.mapped)
+        return part;
     part.matrix.data = memory + bias_bytes(projection);
     ISA(pack)(projection->weight, &part.matrix, call->pool, call->scratch);
     return part;
@@ -73,7 +91,32 @@ static void finish(const Call *call, const Piece piece, Scratch *scratch) {
     }
 }
 
+// Each slice is still in cache when it is multiplied.
+static void compute_mapped(const Call *call, const Piece *piece, const void *const *inputs, Scratch *scratch) {
+    const int unit = product_row_unit(&piece->part->matrix, piece->token_count);
+    for (int done = 0; done < piece->row_count; done += unit) {
+        Piece slice = *piece;
+        slice.first_row += done;
+        slice.column += done;
+        slice.row_count = (int)smaller(unit, piece->row_count - done);
+        for (int i = 0; i <= piece->gated; i++) {
+            const Weight *weight = piece->part[i].mapped;
+            Packed matrix = piece->part[i].matrix;
+            matrix.rows -= slice.first_row;
+            matrix.data = (uint8_t *)scratch + call->scratch.stride - mapped_bytes(weight);
+            ISA(pack_rows)(weight, slice.first_row, slice.row_count, &matrix, matrix.data + slice_bytes(weight));
+            multiply(&(Product){&matrix, 0, slice.row_count, inputs, piece->token_count, scratch->sums[i],
+                                .scratch = scratch->product});
+        }
+        finish(call, slice, scratch);
+    }
+}
+
 void ISA(compute_piece)(const Call *call, const Piece *piece, const void *const *inputs, Scratch *scratch) {
+    if (call->mapped) {
+        compute_mapped(call, piece, inputs, scratch);
+        return;
+    }
     for (int i = 0; i <= piece->gated; i++)
         multiply(&(Product){&piece->part[i].matrix, piece->first_row, piece->row_count, inputs, piece->token_count,
                             scratch->sums[i], .scratch = scratch->product});

@@ -6,10 +6,13 @@
 
 typedef struct {
     Packed matrix;
-    float *bias; // NULL for none.
+    float *bias;          // NULL for none.
+    const Weight *mapped; // If not NULL, the matrix has no data: its rows are packed from here as they are used.
 } Part;
 
-size_t ISA(part_bytes)(const Projection *projection);
+size_t ISA(part_bytes)(const Call *call, const Projection *projection);
+// Of a worker, for a kernel that itself uses the first `own` bytes.
+size_t ISA(part_scratch_bytes)(const Call *call, const Projection *projection, size_t own);
 Part ISA(prepare_part)(const Call *call, const Projection *projection, uint8_t *memory);
 
 typedef struct {

@@ -45,7 +45,7 @@ static size_t tables_bytes(const Routed *routed) {
 static size_t prepared_bytes(const Call *call) {
     size_t bytes = tables_bytes(&call->node->routed);
     for (int i = 0; i < part_count(&call->node->routed); i++)
-        bytes += ISA(part_bytes)(projection_at(&call->node->routed, i));
+        bytes += ISA(part_bytes)(call, projection_at(&call->node->routed, i));
     return bytes;
 }
 
@@ -57,9 +57,10 @@ static size_t input_bytes(const Routed *routed) {
 
 static size_t scratch_bytes(const Call *call) {
     const Routed *routed = &call->node->routed;
-    int64_t bytes = (int64_t)(sizeof(Scratch) + MAX_PRODUCT_TOKENS * (input_bytes(routed) | ALIGNMENT));
+    const size_t own = sizeof(Scratch) + MAX_PRODUCT_TOKENS * (input_bytes(routed) | ALIGNMENT);
+    int64_t bytes = 0;
     for (int i = 0; i < part_count(routed); i++)
-        bytes = larger(bytes, (int64_t)ISA(pack_scratch_bytes)(projection_at(routed, i)->weight));
+        bytes = larger(bytes, (int64_t)ISA(part_scratch_bytes)(call, projection_at(routed, i), own));
     return bytes;
 }
 
@@ -72,7 +73,7 @@ static void prepare(const Call *call) {
     uint8_t *memory = (uint8_t *)prepared + tables_bytes(routed);
     for (int i = 0; i < part_count(routed); i++) {
         prepared->parts[i] = ISA(prepare_part)(call, projection_at(routed, i), memory);
-        memory += ISA(part_bytes)(projection_at(routed, i));
+        memory += ISA(part_bytes)(call, projection_at(routed, i));
     }
 }
 
