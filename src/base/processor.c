@@ -4,10 +4,22 @@
 
 #if defined(__x86_64__)
 
+#include <cpuid.h>
+#include <stdatomic.h>
+
+// clang's builtin does not know it. The answer is kept, since asking is slow in a virtual machine.
+static bool has_avx_vnni(void) {
+    static atomic_int answer = -1;
+    unsigned a, b, c, d;
+    if (answer < 0)
+        answer = __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
+    return answer;
+}
+
 unsigned processor_features(void) {
     unsigned features = 0;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        features |= FEATURE_AVX2;
+        features |= FEATURE_AVX2 | (has_avx_vnni() ? FEATURE_AVX_VNNI : 0);
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
         features |= FEATURE_AVX512;
@@ -36,7 +48,8 @@ void processor_relax(void) {
 #include <sys/auxv.h>
 
 unsigned processor_features(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0;
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0) |
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? FEATURE_I8MM : 0);
 }
 
 uint64_t float_mode_enter(void) {

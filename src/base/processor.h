@@ -10,6 +10,8 @@ typedef enum {
     FEATURE_BF16 = 4,      // AVX-512's.
     FEATURE_FAST_BF16 = 8, // It beats widening to f32, which on Intel's processors it does not.
     FEATURE_NEON_DOT = 16,
+    FEATURE_I8MM = 32,
+    FEATURE_AVX_VNNI = 64,
 } Feature;
 
 unsigned processor_features(void);

@@ -128,7 +128,7 @@ static bool set_type(Entry *entry, uint32_t id, Error *error) {
         [26] = {"I32", 4}, [27] = {"I64", 8},  [28] = {"F64", 8},
     };
     Tensor *tensor = &entry->tensor;
-    if ((tensor->format = format_find(id))) {
+    if (id != FORMAT_F8 && (tensor->format = format_find(id))) {
         tensor->type_name = tensor->format->name;
         return true;
     }

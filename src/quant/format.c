@@ -9,14 +9,14 @@
 static const Format f32 = {.id = FORMAT_F32, .name = "F32", .block_length = 1, .block_bytes = 4};
 static const Format f16 = {.id = FORMAT_F16, .name = "F16", .block_length = 1, .block_bytes = 2};
 static const Format bf16 = {.id = FORMAT_BF16, .name = "BF16", .block_length = 1, .block_bytes = 2};
+static const Format f8 = {.id = FORMAT_F8, .name = "F8_E4M3", .block_length = 1, .block_bytes = 1};
 
 static const Format *const formats[] = {
-    &f32,           &f16,          &bf16,           &format_q4_0,   &format_q4_1,
-    &format_q5_0,   &format_q5_1,  &format_q8_0,    &format_q2_k,   &format_q3_k,
-    &format_q4_k,   &format_q5_k,  &format_q6_k,    &format_iq4_nl, &format_iq4_xs,
-    &format_mxfp4,  &format_nvfp4, &format_iq1_s,   &format_iq1_m,  &format_iq2_xxs,
-    &format_iq2_xs, &format_iq2_s, &format_iq3_xxs, &format_iq3_s,  &format_tq1_0,
-    &format_tq2_0,  &format_q1_0,  &format_q2_0,
+    &f32,           &f16,           &bf16,           &f8,           &format_q4_0,  &format_q4_1,  &format_q5_0,
+    &format_q5_1,   &format_q8_0,   &format_q2_k,    &format_q3_k,  &format_q4_k,  &format_q5_k,  &format_q6_k,
+    &format_iq4_nl, &format_iq4_xs, &format_mxfp4,   &format_nvfp4, &format_iq1_s, &format_iq1_m, &format_iq2_xxs,
+    &format_iq2_xs, &format_iq2_s,  &format_iq3_xxs, &format_iq3_s, &format_tq1_0, &format_tq2_0, &format_q1_0,
+    &format_q2_0,
 };
 
 const Format *format_find(uint32_t id) {
@@ -47,6 +47,11 @@ static void unpacked_to_floats(const Format *format, const Unpacked *in, int cou
     }
 }
 
+// Its bits, but for the exponent's bias, are the top ones of an f16.
+static float f8_to_float(uint8_t byte) {
+    return (byte & 0x7f) == 0x7f ? NAN : f16_to_float((uint16_t)((byte & 0x80) << 8 | (byte & 0x7f) << 7)) * 256;
+}
+
 void format_to_floats(const Format *format, const void *stored, size_t count, float *out) {
     const uint8_t *bytes = stored;
     if (format_is_quantised(format)) {
@@ -59,8 +64,10 @@ void format_to_floats(const Format *format, const void *stored, size_t count, fl
     } else if (format->id == FORMAT_F32) {
         memmove(out, stored, count * sizeof *out);
     } else {
-        // Backwards, so that the halves may lie at the start of `out`.
+        // Backwards, so that the narrow floats may lie at the start of `out`.
         for (size_t i = count; i-- > 0;)
-            out[i] = (format->id == FORMAT_F16 ? f16_to_float : bf16_to_float)(read_half(bytes + 2 * i));
+            out[i] = format->id == FORMAT_F8
+                         ? f8_to_float(bytes[i])
+                         : (format->id == FORMAT_F16 ? f16_to_float : bf16_to_float)(read_half(bytes + 2 * i));
     }
 }

@@ -142,7 +142,7 @@ static const int8_t iq3_xxs_table[16] = {4, 12, 20, 28, 36, 44, 52, 62, -4, -12,
 static const int8_t iq3_s_table[16] = {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15};
 
 #define IQ1 .table = iq1_table, .scale_shift = 3, .shares_top_bit = true
-#define IQ2 .table = iq2_table, .table_bits = 8, .scale_shift = 3
+#define IQ2 .table = iq2_table, .table_bits = 7, .scale_shift = 3
 
 const Format format_iq1_s = {FORMAT_IQ1_S, "IQ1_S", LENGTH, 50, 3, 32, false, unpack_iq1_s, IQ1, .table_bits = 5};
 const Format format_iq1_m = {FORMAT_IQ1_M, "IQ1_M", LENGTH, 56, 3, 16, false, unpack_iq1_m, IQ1, .table_bits = 6};
@@ -150,6 +150,6 @@ const Format format_iq2_xxs = {FORMAT_IQ2_XXS, "IQ2_XXS", LENGTH, 66, 3, 32, fal
 const Format format_iq2_xs = {FORMAT_IQ2_XS, "IQ2_XS", LENGTH, 74, 3, 16, false, unpack_iq2_xs, IQ2};
 const Format format_iq2_s = {FORMAT_IQ2_S, "IQ2_S", LENGTH, 82, 3, 16, false, unpack_iq2_s, IQ2};
 const Format format_iq3_xxs = {FORMAT_IQ3_XXS, "IQ3_XXS",       LENGTH,          98, 4, 32, false, unpack_iq3_xxs,
-                               iq3_xxs_table,  .table_bits = 8, .scale_shift = 2};
+                               iq3_xxs_table,  .table_bits = 7, .scale_shift = 2};
 const Format format_iq3_s = {FORMAT_IQ3_S, "IQ3_S", LENGTH,       110,         4,
-                             32,           false,   unpack_iq3_s, iq3_s_table, .table_bits = 8};
+                             32,           false,   unpack_iq3_s, iq3_s_table, .table_bits = 7};

@@ -14,10 +14,13 @@
 //   dot_*                      an exact dot product, four bytes a lane at a time, in a form that is the header's own:
 //       dot_sum_codes          sums 16 of an input's codes
 //       dot_start              from such sums, the start that cancels the weights' zero point
-//       dot_widen_start        from the start for a zero of 32, that for wide weights
-//       dot_add                adds unsigned weights × signed inputs. `wide` weights have eight bits.
+//       dot_raise_start        from the start for narrower weights, that for seven bits: `factor` times the zero point
+//       dot_add                adds unsigned weights × signed inputs, for weights of so many bits
 //       dot_offset, dot_scale  give float(dot) × scale, rounded once
 //   add_byte_products          adds each lane's four unsigned × signed bytes to a plain s32, exactly for all values
+//   TOKEN_PAIRS                optional: it multiplies two rows by two tokens, as pair_tile.h describes, with
+//       join_halves            a's lower or upper half, and then b's
+//       dot_add_pairs          adds 2 × 8 signed weights times 2 × 8 signed inputs
 //   OWN_ELEMENTS               optional: it has quicker forms of what element_vectors.h starts with
 //   OWN_POWERS                 optional: likewise for the two halves of a power of two in segment.h
 //   SETTLE                     computes a value here: moved later, its operands would crowd the registers

@@ -86,8 +86,8 @@ INLINE Words add_halves(Shorts halves) {
 }
 
 // Two products fit in 16 bits, since inputs stay within ±127.
-INLINE Words dot_add(Words dot, Words weights, Words inputs, bool wide) {
-    weights = signed_weights(weights, wide);
+INLINE Words dot_add(Words dot, Words weights, Words inputs, int bits) {
+    weights = signed_weights(weights, bits);
     return dot + add_halves(even_bytes(weights) * even_bytes(inputs) + ((Shorts)weights >> 8) * ((Shorts)inputs >> 8));
 }
 
@@ -98,5 +98,5 @@ INLINE Words add_byte_products(Words sums, Words unsigned_bytes, Words signed_by
 
 #define SETTLE(x) (void)(x)
 
-#define PEAK_INTEGER(sum, a) ((sum) = (Floats)dot_add((Words)(sum), (Words)(sum), (Words)(a), false))
+#define PEAK_INTEGER(sum, a) ((sum) = (Floats)dot_add((Words)(sum), (Words)(sum), (Words)(a), 4))
 #define PEAK_FLOAT(sum, a) ((sum) = multiply_add(sum, a, a))

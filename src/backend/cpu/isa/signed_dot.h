@@ -5,21 +5,20 @@ INLINE uint32_t dot_start(CodeSum sum, int zero) {
     return zero == 128 ? 0 : -zero * sum.lower;
 }
 
-INLINE Words dot_widen_start(Words start) {
-    (void)start;
-    return (Words){0};
+INLINE Words dot_raise_start(Words start, int factor) {
+    return start * factor;
 }
 
 // Narrow codes are valid as signed bytes already.
-INLINE Words signed_weights(Words weights, bool wide) {
-    return wide ? weights ^ 0x80808080 : weights;
+INLINE Words signed_weights(Words weights, int bits) {
+    return bits == 8 ? weights ^ 0x80808080 : weights;
 }
 
 INLINE Floats dot_offset(Floats scale) {
     return scale;
 }
 
-INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, bool wide) {
-    (void)offset, (void)wide;
+INLINE Floats dot_scale(Words dot, Floats scale, Floats offset, int bits) {
+    (void)offset, (void)bits;
     return __builtin_convertvector((Ints)dot, Floats) * scale;
 }

@@ -1,5 +1,5 @@
 // Cuts a product of quantised weights into tiles.
-#include "backend/cpu/kernels/code_tile.h"
+#include "backend/cpu/kernels/pair_tile.h"
 
 typedef struct {
     Expanded panel[PANEL_GROUPS * TILE_STRIPS];
@@ -24,10 +24,10 @@ INLINE int most_streamed(Layout layout) {
 #define EACH_STREAMED_COUNT(X, ...) EACH_TOKEN_COUNT(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 enum { MOST_STREAMED_TOKENS = 8 };
 
-#define DEFINE_EXPANDED(tokens, name, ...)                                          \
-    static void expanded_##name##_##tokens(const CodeTile *tile) {                  \
-        if ((tokens) <= TILE_TOKENS)                                                \
-            code_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile); \
+#define DEFINE_EXPANDED(tokens, name, ...)                                           \
+    static void expanded_##name##_##tokens(const CodeTile *tile) {                   \
+        if ((tokens) <= TILE_TOKENS)                                                 \
+            panel_tile((TileShape){{__VA_ARGS__}, true, TILE_STRIPS, tokens}, tile); \
     }
 #define DEFINE_PANEL(name, ...) EACH_TOKEN_COUNT(DEFINE_EXPANDED, name, __VA_ARGS__)
 EACH_PANEL(DEFINE_PANEL)
@@ -40,7 +40,7 @@ EACH_PANEL(DEFINE_PANEL)
 #define DEFINE_LAYOUT(name, panel, ...)                     \
     EACH_STREAMED_COUNT(DEFINE_STREAMED, name, __VA_ARGS__) \
     static void expand_##name(const CodeTile *tile) {       \
-        expand_panel((Layout){__VA_ARGS__}, tile);          \
+        prepare_panel((Layout){__VA_ARGS__}, tile);         \
     }
 EACH_LAYOUT(DEFINE_LAYOUT)
 
@@ -143,4 +143,7 @@ static void multiply_expanded(const Product *product, const Tiles *tiles) {
 void ISA(multiply_codes)(const Product *product) {
     const Tiles *tiles = &all_tiles[product->matrix->layout];
     (product_expands(product->matrix, product->token_count) ? multiply_expanded : multiply_streamed)(product, tiles);
+    const float gain = product->matrix->decoding.gain;
+    for (int i = 0; gain != 1 && i < product->token_count * product->row_count; i += LANES)
+        store(product->sums + i, load(product->sums + i) * gain);
 }

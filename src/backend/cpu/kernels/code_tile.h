@@ -118,9 +118,17 @@ INLINE Words start_of(Layout layout, const Group *input, int run) {
     if (layout.bits <= 4 && layout.has_min)
         return dot_start((CodeSum){0, 0}, 0) + (Words){0};
     const int bits = value_bits(layout);
-    if (runs_in_group(layout) == 2)
-        return bits == 8 ? dot_widen_start(splat_word(&input->start_6[run])) : splat_word(&input->start_6[run]);
-    return splat_word(bits == 4 ? &input->start_4 : bits == 5 ? &input->start_5 : &input->start_8);
+    const bool split = runs_in_group(layout) == 2;
+    const Words start = splat_word(split       ? &input->start_6[run]
+                                   : bits == 4 ? &input->start_4
+                                   : bits == 8 ? &input->start_8
+                                               : &input->start_5);
+    return bits == 7 ? dot_raise_start(start, split ? 2 : 4) : start;
+}
+
+// What a run's addend multiplies.
+INLINE float sum_for(Layout layout, const Group *input, int run) {
+    return run < runs_in_group(layout) - 1 ? input->first_half_sum : input->sum;
 }
 
 INLINE void expand_panel(Layout layout, const CodeTile *given) {
@@ -164,6 +172,8 @@ typedef struct {
 INLINE void add_run(TileShape shape, Cursor *at, int run) {
     const Layout layout = shape.layout;
     const int words = GROUP_WORDS / runs_in_group(layout);
+    if (shape.expanded && run > 0) // Or the first run's input scales are kept, in registers that the codes need.
+        __asm__ volatile("" ::: "memory");
     Words dots[MOST_STRIPS][STREAMED_TOKENS], codes[MOST_STRIPS];
     each_token (t)
         each_strip (s)
@@ -175,7 +185,7 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
         each_token (t) {
             Words input = splat_word(at->inputs[t][at->group].codes + 4 * word);
             each_strip (s)
-                dots[s][t] = dot_add(dots[s][t], codes[s], input, value_bits(layout) == 8);
+                dots[s][t] = dot_add(dots[s][t], codes[s], input, value_bits(layout));
         }
     }
     Floats products[MOST_STRIPS][STREAMED_TOKENS];
@@ -183,7 +193,7 @@ INLINE void add_run(TileShape shape, Cursor *at, int run) {
         RunScale run_scale = shape.expanded ? at->panel[s].runs[run]
                                             : unpack_run_scale(layout, at->decoding, at->strips[s], at->group, run);
         each_token (t) {
-            products[s][t] = dot_scale(dots[s][t], run_scale.scale, run_scale.offset, value_bits(layout) == 8);
+            products[s][t] = dot_scale(dots[s][t], run_scale.scale, run_scale.offset, value_bits(layout));
             SETTLE(products[s][t]);
         }
     }
@@ -202,8 +212,7 @@ INLINE void add_mins(TileShape shape, Cursor *at, int run) {
         addends[s] =
             shape.expanded ? at->panel[s].addends[run] : unpack_addend(shape.layout, at->strips[s], at->group, run);
     each_token (t) {
-        const Group *input = &at->inputs[t][at->group];
-        Floats input_sum = splat(run < runs_in_group(shape.layout) - 1 ? input->first_half_sum : input->sum);
+        Floats input_sum = splat(sum_for(shape.layout, &at->inputs[t][at->group], run));
         each_strip (s)
             at->sums[s][t] = multiply_add(addends[s], input_sum, at->sums[s][t]);
     }

@@ -82,6 +82,9 @@ bool ISA(measure)(Pool *pool, MachineLimits *limits, Error *error) {
     }
     memory_release(job.memory, size);
     limits->int8_operations = operations(pool, integer_peak, 4);
+#ifdef TOKEN_PAIRS
+    limits->int8_operations *= 2;
+#endif
     limits->bf16_operations = limits->float_operations = operations(pool, float_peak, 1);
 #ifdef NATIVE_BFLOATS
     limits->bf16_operations = operations(pool, bfloat_peak, 2);

@@ -1,4 +1,6 @@
 // Rearranges stored weights, without loss, as packed.h describes.
+#include <math.h>
+
 #include "backend/cpu/kernels/packed.h"
 #include "base/mapping.h"
 
@@ -140,6 +142,15 @@ void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LAN
     }
 }
 
+// The kernel does not look for NaNs, so one spoils its scale.
+static void pack_f8_scales(const Weight *weight, int weight_row, const uint8_t *stored, const Packed *packed, int row) {
+    for (int first = 0; first < packed->columns; first += packed->scale_columns) {
+        const size_t count = smaller(packed->scale_columns, packed->columns - first);
+        const bool has_nan = memchr(stored + first, 0x7f, count) || memchr(stored + first, 0xff, count);
+        *f8_scales(packed, row, first) = has_nan ? NAN : weight_scale(weight, weight_row, first);
+    }
+}
+
 void ISA(pack_rows)(const Weight *weight, int first, int count, const Packed *packed, uint8_t *scratch) {
     size_t gathered_bytes = ISA(pack_scratch_bytes)(weight) / LANES;
     for (int row = 0; row < count; row += LANES) {
@@ -151,6 +162,9 @@ void ISA(pack_rows)(const Weight *weight, int first, int count, const Packed *pa
             pack_code_strip(packed, stored, packed->data + row * packed->row_bytes);
         else
             ISA(pack_float_strip)(packed, stored, row);
+        for (int lane = 0; packed->scale_columns && lane < LANES; lane++)
+            pack_f8_scales(weight, (int)smaller(first + row + lane, weight->rows - 1), stored[lane], packed,
+                           row + lane);
     }
 }
 
@@ -165,11 +179,16 @@ Packed ISA(packed_shape)(const Weight *weight) {
     const Format *format = weight->format;
     Packed packed = {format, weight->rows, weight->columns,
                      .row_bytes = round_up((int64_t)format_bytes(format, weight->columns), 4)};
+    if (format->id == FORMAT_F8) {
+        packed.scale_columns = weight->scales.block_columns;
+        packed.row_bytes += divide_up(packed.columns, packed.scale_columns) * sizeof(float);
+    }
     if (!format_is_quantised(format))
         return packed;
     packed.row_bytes = weight->columns / format->block_length * block_bytes(format_layout(format)) / LANES;
     packed.layout = layout_index(format_layout(format));
     packed.decoding.scale_unit = 1 / (float)(1 << format->scale_shift);
+    packed.decoding.gain = weight->scales.data ? weight_scale(weight, 0, 0) : 1;
     for (int i = 0; format->table && i < 16; i++)
         packed.decoding.table[i] = format->table[i] + (1 << (format->table_bits - 1));
     return packed;

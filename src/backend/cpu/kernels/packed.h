@@ -17,6 +17,7 @@
 // A top bit that eight codes share is kept once, in a vector before the block's groups.
 //
 // Float weights come in bands of FLOAT_ROWS rows, as [column][FLOAT_ROWS]; BF16's as [pair of columns][FLOAT_ROWS][2].
+// F8's have four columns to a word likewise, and then f32 scales as [block of columns][FLOAT_ROWS].
 #pragma once
 
 #include "backend/cpu/kernels/vector.h"
@@ -52,8 +53,9 @@ typedef struct {
     X(shared_bit, whole_5, 2, 32, 256, .table_bits = 5, .shares_top_bit = true)       \
     X(split_shared_bit, split_6, 2, 16, 256, .table_bits = 6, .shares_top_bit = true) \
     X(split_3_table, split_6, 3, 16, 256, .table_bits = 6)                            \
-    X(large_3_bytes, whole_8, 3, 32, 256, .table_bits = 8)                            \
-    X(split_3_bytes, split_8, 3, 16, 256, .table_bits = 8)                            \
+    X(large_3_wide, whole_7, 3, 32, 256, .table_bits = 7)                             \
+    X(split_3_wide, split_7, 3, 16, 256, .table_bits = 7)                             \
+    X(large_4_wide, whole_7, 4, 32, 256, .table_bits = 7)                             \
     X(small_4_bytes, whole_8, 4, 32, 32, .table_bits = 8)                             \
     X(large_4_bytes, whole_8, 4, 32, 256, .table_bits = 8)                            \
     X(exponent_4, whole_5, 4, 32, 32, .table_bits = 5, .scale_kind = SCALE_EXPONENT)  \
@@ -65,10 +67,11 @@ typedef struct {
     X(whole_4_min, 4, 32, .has_min = true) \
     X(whole_5, 5, 32, .has_min = false)    \
     X(whole_5_min, 5, 32, .has_min = true) \
+    X(whole_7, 7, 32, .has_min = false)    \
     X(whole_8, 8, 32, .has_min = false)    \
     X(split_2_min, 2, 16, .has_min = true) \
     X(split_6, 6, 16, .has_min = false)    \
-    X(split_8, 8, 16, .has_min = false)
+    X(split_7, 7, 16, .has_min = false)
 
 #define LAYOUT_ENTRY(name, panel, ...) {__VA_ARGS__},
 
@@ -149,7 +152,8 @@ INLINE size_t block_bytes(Layout layout) {
 // What a layout leaves open.
 typedef struct {
     uint8_t table[16]; // About the zero of the layout's values.
-    float scale_unit;
+    float scale_unit;  // A power of two.
+    float gain;        // It multiplies the finished sums.
 } Decoding;
 
 typedef struct {
@@ -160,7 +164,14 @@ typedef struct {
     bool bytes;       // Each of F32's columns is a word of four s8 weights, for the plain int8 tile.
     int layout;       // Of a block format: its place in EACH_LAYOUT.
     Decoding decoding;
+    int scale_columns; // Of F8: how many share a scale.
 } Packed;
+
+INLINE float *f8_scales(const Packed *packed, int row, int column) {
+    uint8_t *band = packed->data + (row - row % FLOAT_ROWS) * packed->row_bytes;
+    return (float *)(band + FLOAT_ROWS * round_up(packed->columns, 4)) + column / packed->scale_columns * FLOAT_ROWS +
+           row % FLOAT_ROWS;
+}
 
 // All but the data.
 Packed ISA(packed_shape)(const Weight *weight);
@@ -241,9 +252,13 @@ INLINE int product_rows(const Packed *matrix, int token_count, int first_row, in
 
 void ISA(multiply_codes)(const Product *product);
 void ISA(multiply_floats)(const Product *product);
+void ISA(multiply_f8)(const Product *product);
 
 INLINE void multiply(const Product *product) {
-    (format_is_quantised(product->matrix->format) ? ISA(multiply_codes) : ISA(multiply_floats))(product);
+    const Format *format = product->matrix->format;
+    (format_is_quantised(format) ? ISA(multiply_codes)
+     : format->id == FORMAT_F8   ? ISA(multiply_f8)
+                                 : ISA(multiply_floats))(product);
 }
 
 // Tiles are compiled for each number of tokens that any instruction set takes at once.
