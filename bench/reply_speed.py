@@ -1,6 +1,6 @@
 """Measures speculation, batching and follow-ups through a scheduler, on a chat model.
 
-python bench/reply_speed.py MODEL [--draft MODEL] [--only rewrite prose parallel follow-up]
+python bench/reply_speed.py MODEL [--draft MODEL] [--only rewrite prose parallel follow-up respelling]
 """
 
 import argparse
@@ -108,6 +108,17 @@ def follow_up(scheduler: Scheduler) -> str:
     )
 
 
+def respelling(scheduler: Scheduler, rounds: int) -> str:
+    """A hot reply soon has a word in unusual tokens. One that ignores its end is not respelled as it is written."""
+    request = chat(PROSE) | {"max_tokens": 96, "temperature": 3, "seed": 1, "speculate": False}
+    runs = [[scheduler.ask(request | {"ignore_eos": flag}) for flag in (False, True)] for _ in range(rounds)]
+    respelled, plain = (max(map(rate, replies)) for replies in zip(*runs, strict=True))
+    first = scheduler.ask(request | {"seed": 2})
+    second = scheduler.ask(chat(PROSE, first["text"], "Go on.") | {"max_tokens": 1})
+    left = second["prompt_tokens"] - second["cached_tokens"]
+    return f"{plain:.1f}/s, while respelling {respelled:.1f}/s; an immediate follow-up computes {left} tokens in all"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
@@ -115,7 +126,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--parallel", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=3, help="the best of these counts")
-    parser.add_argument("--only", nargs="+", choices=["rewrite", "prose", "parallel", "follow-up"])
+    parser.add_argument("--only", nargs="+", choices=["rewrite", "prose", "parallel", "follow-up", "respelling"])
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parent.parent / "build")
     arguments = parser.parse_args()
     scheduler = Scheduler(arguments.build, arguments.model, {"threads": arguments.threads, "draft": arguments.draft})
@@ -124,6 +135,7 @@ def main() -> None:
         "prose": lambda: speculation(scheduler, PROSE, 160, arguments.rounds),
         "parallel": lambda: parallel(scheduler, arguments.parallel),
         "follow-up": lambda: follow_up(scheduler),
+        "respelling": lambda: respelling(scheduler, arguments.rounds),
     }
     for name in arguments.only or cases:
         print(f"{name}: {cases[name]()}", flush=True)
