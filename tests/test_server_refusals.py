@@ -86,6 +86,7 @@ def test_what_changes_nothing_is_taken(server):
         "/v1/chat/completions", REQUESTS["/v1/chat/completions"] | {"user": "a", "metadata": {}, "stop": None}
     )
     options = {"num_predict": 1, "num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5, "tfs_z": 1.0, "num_gpu": 0}
+    options |= {"vocab_only": False, "logits_all": False, "embedding_only": False}
     server.answer("/api/generate", {"prompt": "a", "options": options, "suffix": "", "format": "", "images": []})
 
 

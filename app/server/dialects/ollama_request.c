@@ -49,7 +49,8 @@ static void emit_options(Exchange *exchange, Writer *request) {
         .read = "num_predict max_tokens num_ctx",
         .idle = "num_keep num_batch num_gpu num_thread main_gpu low_vram numa f16_kv use_mmap use_mlock "
                 "mirostat_tau mirostat_eta",
-        .neutral = "mirostat=0 typical_p=1 tfs_z=1 penalize_newline=true"};
+        .neutral = "mirostat=0 typical_p=1 tfs_z=1 penalize_newline=true vocab_only=false logits_all=false "
+                   "embedding_only=false"};
     json_object *options = optional_at(exchange, exchange->body, "options", json_type_object);
     json_object *limit =
         optional_at(exchange, options, any_at(options, "num_predict") ? "num_predict" : "max_tokens", json_type_int);

@@ -234,18 +234,24 @@ static void stream_text(Answer *answer, Choice *choice, const Block *block, cons
 
 static json_object *echo_of(Answer *answer, int choice) {
     Exchange *exchange = answer->exchange;
-    json_object *echo =
-        flag_at(exchange, exchange->body, "echo", false) ? prompt_at(exchange, choice / answer->n) : NULL;
-    return answer_keep(answer, length_of(echo)) ? echo : NULL;
+    return flag_at(exchange, exchange->body, "echo", false) ? prompt_at(exchange, choice / answer->n) : NULL;
+}
+
+static bool has_room_for_echoes(Answer *answer) {
+    size_t bytes = 0;
+    for (int i = 0; i < answer->choice_count; i++)
+        bytes += length_of(echo_of(answer, i));
+    return answer_keep(answer, bytes);
 }
 
 static void begin_text(Answer *answer) {
+    if (!has_room_for_echoes(answer))
+        return;
     emit_comment(answer);
-    for (int i = 0; i < answer->choice_count; i++) {
-        json_object *echo = echo_of(answer, i);
-        if (echo)
-            stream_text(answer, &answer->choices[i], NULL, json_object_get_string(echo), length_of(echo));
-    }
+    for (int i = 0; i < answer->choice_count; i++)
+        if (echo_of(answer, i))
+            stream_text(answer, &answer->choices[i], NULL, json_object_get_string(echo_of(answer, i)),
+                        length_of(echo_of(answer, i)));
 }
 
 static void finish_text(Answer *answer, Choice *choice) {
@@ -253,6 +259,8 @@ static void finish_text(Answer *answer, Choice *choice) {
 }
 
 static void write_text(Answer *answer) {
+    if (!has_room_for_echoes(answer))
+        return;
     open_object(answer);
     for (int i = 0; i < answer->choice_count; i++) {
         json_object *echo = echo_of(answer, i);
