@@ -71,8 +71,8 @@ sanitize: configured python onednn browser
 sanitize-threads: configured python
 	@$(call configure,$(BUILD)/sanitize-thread,-DINLAY_SANITIZE=thread)
 	cmake --build $(BUILD)/sanitize-thread -j $(JOBS) --target inlay schedule reply
-	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_BUILD=$(BUILD)/sanitize-thread $(PYTHON) -m pytest \
-		tests/test_scheduler.py tests/test_server*.py $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_TEST_PATIENCE=900 INLAY_BUILD=$(BUILD)/sanitize-thread \
+		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py $(PYTEST_FLAGS)
 
 bench-tensor: configured onednn
 	@cmake -B $(BUILD) -DINLAY_ONEDNN=$(ONEDNN) >/dev/null

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import socket
 import tempfile
@@ -16,9 +17,10 @@ import openai
 Response = namedtuple("Response", "status headers json")
 HELLO = [{"role": "user", "content": "Hello"}]
 ENDLESS = {"messages": HELLO, "ignore_eos": True, "seed": 1}
+PATIENCE = float(os.environ.get("INLAY_TEST_PATIENCE", "120"))  # Seconds.
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline
@@ -53,7 +55,7 @@ class Server:
 
     def client(self, name, kind, **options):
         if name not in vars(self):
-            vars(self)[name] = kind(timeout=120, **options)
+            vars(self)[name] = kind(timeout=PATIENCE, **options)
         return vars(self)[name]
 
     def __enter__(self):
@@ -73,7 +75,7 @@ class Server:
 
     def send(self, path, body=None, headers=None, method=None):
         """Gives the connection, with the response unread."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         data = json.dumps(body).encode() if isinstance(body, dict) else body
         connection.request(method or ("GET" if body is None else "POST"), path, data, headers or {})
         return connection
@@ -104,7 +106,7 @@ class Server:
         return error["message"]
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=120)
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
     def metric(self, name):
         lines = re.findall(rf"^inlay_{name}(?:{{.*}})? (\S+)$", self.answer("/metrics"), re.MULTILINE)

@@ -123,6 +123,21 @@ TEST(random_histories_give_the_same_bytes) {
         run_random_history(kinds[i]);
 }
 
+TEST(spare_pages_are_used_first_and_stay_within_their_room) {
+    Sequence *sequence = open_with(FULL);
+    const Stock *stock = &engine->cache.parts[KEEP_ALL];
+    while (engine_tend_spares(engine, 9, 5 * stock->block_bytes))
+        continue;
+    assert_int_equal(stock->spare_count, 5);
+    Feed feed = make_feed(sequence, 2 * PAGE_TOKENS);
+    require(engine_step(engine, &feed, 1, NULL, &error), &error);
+    assert_right(feed);
+    assert_int_equal(stock->spare_count, 3);
+    assert_false(engine_tend_spares(engine, 9, stock->block_bytes));
+    assert_int_equal(stock->spare_count, 1);
+    close_with(sequence);
+}
+
 TEST(a_window_holds_only_its_pages) {
     Sequence *sequence = open_with(WINDOWED);
     size_t page = engine->cache.layout.part_bytes[KEEP_WINDOW];
@@ -210,6 +225,7 @@ TEST(a_bidirectional_span_is_committed_whole) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_histories_give_the_same_bytes),
+        cmocka_unit_test(spare_pages_are_used_first_and_stay_within_their_room),
         cmocka_unit_test(a_window_holds_only_its_pages),
         cmocka_unit_test(memory_is_bounded_and_checkpoints_thin_with_age),
         cmocka_unit_test(asked_checkpoints_outlast_a_long_reply),
