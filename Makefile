@@ -4,6 +4,7 @@
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make sanitize-threads  the server and the scheduler under the thread sanitizer
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
+# make bench      Inlay beside llama.cpp and other engines, in build/speed.md and .svg; OPTIONS=--help lists the filters
 # make bench-tensor  the tensor library beside oneDNN; CASES="--threads 1 small:int8 rnn" runs only some
 # Each installs the Debian or Ubuntu packages that it lacks.
 
@@ -14,6 +15,7 @@ JOBS = $(shell nproc)
 TEST_JOBS = $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
 VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
 PYTHON = $(VENV)/bin/python
+REQUIREMENTS = tests/requirements.txt
 ONEDNN = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/onednn
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
@@ -40,7 +42,7 @@ define build_and_test
 	OMP_NUM_THREADS=1 INLAY_BUILD=$(1) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn
+.PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -73,6 +75,11 @@ sanitize-threads: configured python
 	cmake --build $(BUILD)/sanitize-thread -j $(JOBS) --target inlay schedule reply
 	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_TEST_PATIENCE=900 INLAY_BUILD=$(BUILD)/sanitize-thread \
 		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py $(PYTEST_FLAGS)
+
+bench: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/bench-venv
+bench: REQUIREMENTS = bench/requirements.txt
+bench: all python
+	INLAY_BUILD=$(BUILD) $(PYTHON) bench/beside_peers.py $(OPTIONS)
 
 bench-tensor: configured onednn
 	@cmake -B $(BUILD) -DINLAY_ONEDNN=$(ONEDNN) >/dev/null
@@ -117,5 +124,5 @@ onednn:
 python:
 ifeq ($(PYTHON),$(VENV)/bin/python)
 	@scripts/install-packages $(PYTHON_PACKAGES)
-	@scripts/make-venv $(VENV) tests/requirements.txt
+	@scripts/make-venv $(VENV) $(REQUIREMENTS)
 endif

@@ -328,12 +328,16 @@ def random_matrix(random: np.random.Generator, matrix: Matrix) -> NDArray[np.uin
 
 
 def write(m: Model, path: Path) -> None:
-    """Holds one matrix in memory at a time."""
     writer = gguf.GGUFWriter(path, m.architecture)
     writer.add_tokenizer_model("none")
     for key, value in m.keys.items():
         kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
         writer.add_key_value(f"{m.architecture}.{key}", value, kind)
+    write_tensors(m, writer)
+
+
+def write_tensors(m: Model, writer: gguf.GGUFWriter) -> None:
+    """Holds one matrix in memory at a time."""
     for name, tensor in m.tensors.items():
         if isinstance(tensor, Matrix):
             shape = gguf.quant_shape_to_byte_shape(tensor.shape, tensor.type)
