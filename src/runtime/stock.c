@@ -1,12 +1,15 @@
 #include "runtime/stock.h"
 
-#include "base/memory.h"
+#include <unistd.h>
 
-enum { SMALL_PAGE = 4 << 10, TOUCHED_AT_ONCE = 2 << 20 };
+#include "base/memory.h"
+#include "base/sizes.h"
+
+enum { SMALL_PAGE = 4 << 10, TOUCHED_AT_ONCE = 2 << 20, RESERVED_AT_ONCE = 16 << 20 };
 
 // A block's count of references follows its contents.
 static size_t full_size(const Stock *stock) {
-    return stock->block_bytes + sizeof(int);
+    return round_up((int64_t)(stock->block_bytes + sizeof(int)), sysconf(_SC_PAGESIZE));
 }
 
 static int *references(const Stock *stock, void *block) {
@@ -19,9 +22,23 @@ static void touch(const void *block, int first, int end, int worker) {
         ((char *)block)[at] = 0;
 }
 
+// Blocks lie side by side, so that small ones share huge pages. Each still goes back to the system alone.
+static void *cut_block(Stock *stock) {
+    const size_t size = full_size(stock);
+    if (!stock->uncut_bytes) {
+        const size_t bytes = round_up(RESERVED_AT_ONCE, (int64_t)size);
+        if (!(stock->uncut = memory_reserve(bytes)))
+            return NULL;
+        stock->uncut_bytes = bytes;
+    }
+    stock->uncut += size;
+    stock->uncut_bytes -= size;
+    return stock->uncut - size;
+}
+
 // A kernel's threads would meet in each huge page, and the system would clear it once for every one of them.
-static void *fresh_block(const Stock *stock) {
-    void *block = memory_reserve(full_size(stock));
+static void *fresh_block(Stock *stock) {
+    void *block = cut_block(stock);
     if (block && stock->pool)
         pool_run(stock->pool, touch, block, (int)(stock->block_bytes / TOUCHED_AT_ONCE));
     return block;
@@ -73,4 +90,6 @@ bool stock_release_spare(Stock *stock) {
 void stock_free(Stock *stock) {
     while (stock_release_spare(stock))
         continue;
+    memory_release(stock->uncut_bytes ? stock->uncut : NULL, stock->uncut_bytes);
+    stock->uncut_bytes = 0;
 }

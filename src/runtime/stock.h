@@ -14,6 +14,8 @@ typedef struct {
     Pool *pool;                    // Touches fresh blocks. May be NULL.
     void *spare[MAX_SPARE_BLOCKS]; // Kept, since fresh memory costs a fault for each of the system's pages.
     int spare_count, used_count;
+    char *uncut; // Reserved for the next fresh blocks.
+    size_t uncut_bytes;
 } Stock;
 
 void *stock_take(Stock *stock); // NULL if memory runs out. Its contents are unset.
