@@ -30,7 +30,7 @@ def test_eight_bits_are_close_and_repeatable(inlay, driver, tmp_path, name):
 
 
 def test_eight_bits_withstand_a_real_models_outliers(inlay, smollm2, f32_backend):
-    """Without the Hadamard transform, the divergence is over 0.001."""
+    """The bound is about twice what docs/cache.md gives for this model."""
     tokens = transformers.AutoTokenizer.from_pretrained(smollm2).encode(topics["specialnames"][:2000])[:128]
     p, q = (
         torch.tensor(inlay_logits(inlay, smollm2, "--backend", f32_backend, "--cache", kind, tokens=tokens))

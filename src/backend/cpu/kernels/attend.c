@@ -242,7 +242,7 @@ static bool shares_segments(Job *job) {
         job->segments_before[block + 1] = job->segments_before[block] + unit.end_segment - unit.first_segment;
         job->most_queries = (int)larger(job->most_queries, unit.query_count);
     }
-    job->segment_count = first_slot(job, job->unit_count);
+    job->segment_count = job->store->head_count * job->segments_before[job->block_count];
     int slots = (int)(SHARED_BYTES / (job->most_queries * partial_bytes(job->store)));
     if (job->segment_count > job->unit_count && job->segment_count <= (int64_t)slots * threads)
         job->slots_per_worker = slots;
