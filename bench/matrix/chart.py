@@ -8,7 +8,7 @@ from matrix.report import is_generation, is_prompt
 from matrix.results import Row
 
 PANELS = {"Prompts of 1 to 32": is_prompt(1, 99), "Prompts of 100 or more": is_prompt(100), "Generation": is_generation}
-LABELS, PANEL, GAP, TOP, LINE = 112, 222, 26, 96, 18
+LABELS, PANEL, GAP, TOP, LINE = 112, 208, 40, 96, 18
 
 # A page's theme need not be the system's, so the colours of either scheme can be read on the other's background.
 STYLE = """

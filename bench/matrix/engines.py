@@ -1,6 +1,7 @@
 """Times one file on each engine. Each load has its own process, which keeps its threads and crashes to itself."""
 
 import ctypes
+import importlib
 import itertools
 import json
 import multiprocessing
@@ -15,6 +16,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from matrix.cases import Case, Trial, plan
 
@@ -140,11 +143,10 @@ def time_inlay(work: Work, cases: list[Case]) -> tuple[Rates, Rates]:
 
 @cache
 def load_llama_cpp() -> Any:
-    import llama_cpp
-
-    llama_cpp.quiet = llama_cpp.llama_log_callback(lambda *_: None)  # type: ignore[attr-defined]
-    llama_cpp.llama_log_set(llama_cpp.quiet, None)  # type: ignore[attr-defined]
-    return llama_cpp
+    llama: Any = importlib.import_module("llama_cpp")
+    llama.discard_log = llama.llama_log_callback(lambda *_: None)  # The module keeps it alive.
+    llama.llama_log_set(llama.discard_log, None)
+    return llama
 
 
 class LlamaCpp:
@@ -234,7 +236,7 @@ def run_ik_bench(work: Work, trials: list[Trial], repack: bool, repeats: int) ->
     logged = re.findall(r"prompt eval time = +([\d.]+) ms / +(\d+) tokens", result.stderr)
     prompts = {int(tokens) // repeats: float(milliseconds) / 1e3 / repeats for milliseconds, tokens in logged}
     rates = {}
-    for test in json.loads(re.search(r"^\[$.*^\]$", result.stdout, re.DOTALL | re.MULTILINE)[0]):  # type: ignore[index]
+    for test in json.loads(re.findall(r"^\[$.*^\]$", result.stdout, re.DOTALL | re.MULTILINE)[0]):
         trial = next(trial for trial in trials if (trial.prompt, trial.steps) == (test["n_prompt"], test["n_gen"]))
         seconds = min(test["samples_ns"]) / 1e9
         rates |= trial.rates(prompts[trial.prompt] if trial.steps and trial.times_prompt else seconds, seconds)
@@ -262,10 +264,7 @@ def time_ik_llama_cpp(work: Work, cases: list[Case]) -> Rates:
 
 
 def time_openvino_here(work: Work, cases: list[Case]) -> Rates:
-    import numpy as np
-    import openvino
-    import openvino_genai
-
+    openvino, openvino_genai = map(importlib.import_module, ("openvino", "openvino_genai"))
     os.dup2(2, 1)  # It reports its progress on standard output.
     pipeline = openvino_genai.LLMPipeline(str(work.path), "CPU", INFERENCE_NUM_THREADS=work.threads)
 
