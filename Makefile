@@ -23,6 +23,7 @@ BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libc
 	libssl-dev libutf8proc-dev libwebp-dev libxxhash-dev
 PYTHON_PACKAGES = python3-venv g++ git
 NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+MPI_PACKAGES = libopenmpi-dev openmpi-bin iproute2
 BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy
 
@@ -42,7 +43,7 @@ define build_and_test
 	OMP_NUM_THREADS=1 INLAY_BUILD=$(1) $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(PYTEST_FLAGS)
 endef
 
-.PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn
+.PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -54,7 +55,7 @@ run: all
 
 test: test-native test-neon
 
-test-native: configured python onednn browser
+test-native: mpi configured python onednn browser
 	$(call build_and_test,$(BUILD))
 
 test-neon: configured-neon
@@ -62,8 +63,8 @@ test-neon: configured-neon
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
-# Real models and the browser take minutes here, and reach little code that tiny models do not.
-sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not greedy_replies and not example'
+# Real models, the browser and mpirun take minutes here.
+sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example'
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: configured python onednn browser
@@ -110,10 +111,15 @@ clean:
 configured:
 	@scripts/install-packages $(BUILD_PACKAGES)
 	@$(call configure,$(BUILD))
+	@# Open MPI may have been installed since.
+	@! pkg-config --exists ompi-c || grep -q inlay_mpi $(BUILD)/build.ninja || cmake $(BUILD)
 
 configured-neon: configured
 	@scripts/install-packages $(NEON_PACKAGES)
 	@$(call configure,$(BUILD)/neon,-DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DINLAY_CORE_ONLY=ON)
+
+mpi:
+	@scripts/install-packages $(MPI_PACKAGES)
 
 browser:
 	@scripts/install-packages $(BROWSER_PACKAGES)

@@ -11,6 +11,7 @@ enum { MAX_PARALLEL = 1024, WARM_UP_PROMPT = 16, WARM_UP_GENERATE = 2 };
 typedef struct {
     int prompt, generate; // Tokens of each sequence.
     int parallel, vocabulary;
+    int groups; // Of sequences that take their steps apart: one for each rank, so that all work at once.
 } Workload;
 
 // Tokens a second, summed over the sequences.
@@ -18,18 +19,37 @@ typedef struct {
     double prompt, generate;
 } Rates;
 
+static bool await_logits(const inlay_span *spans, int count) {
+    for (int i = 0; i < count; i++)
+        if (inlay_session_await(spans[i].session) != 0)
+            return false;
+    return true;
+}
+
+// As in real generation, a sequence gets its next tokens only once it has the logits of its last.
+static bool step_group(inlay_span *spans, int span_count, int count) {
+    for (int i = 0; i < span_count; i++)
+        spans[i].count = count;
+    if (span_count && (!await_logits(spans, span_count) || inlay_step_start(spans, span_count) != 0))
+        return false;
+    for (int i = 0; i < span_count; i++)
+        spans[i].tokens += count;
+    return true;
+}
+
 // Feeds each session its next `count` tokens, `steps` times over.
-static bool time_steps(inlay_span *spans, int parallel, int count, int steps, double *rate) {
+static bool time_steps(inlay_span *spans, Workload work, int count, int steps, double *rate) {
     double start = seconds_now();
     for (int step = 0; step < steps; step++) {
-        for (int i = 0; i < parallel; i++)
-            spans[i].count = count;
-        if (inlay_step_and_commit(spans, parallel) != 0)
-            return false;
-        for (int i = 0; i < parallel; i++)
-            spans[i].tokens += count;
+        for (int group = 0; group < work.groups; group++) {
+            int first = work.parallel * group / work.groups, end = work.parallel * (group + 1) / work.groups;
+            if (!step_group(spans + first, end - first, count))
+                return false;
+        }
     }
-    *rate = (double)parallel * count * steps / (seconds_now() - start);
+    if (!await_logits(spans, work.parallel))
+        return false;
+    *rate = (double)work.parallel * count * steps / (seconds_now() - start);
     return true;
 }
 
@@ -45,8 +65,8 @@ static bool time_workload(inlay_model *model, Workload work, Rates *rates) {
         spans[i] = (inlay_span){inlay_session_open(model), tokens + i * length, logits + i * work.vocabulary, 0, 1};
         timed = spans[i].session != NULL;
     }
-    timed = timed && time_steps(spans, work.parallel, work.prompt, 1, &rates->prompt) &&
-            time_steps(spans, work.parallel, 1, work.generate, &rates->generate);
+    timed = timed && time_steps(spans, work, work.prompt, 1, &rates->prompt) &&
+            time_steps(spans, work, 1, work.generate, &rates->generate);
     if (!timed)
         refuse_as_library();
     for (int i = 0; i < work.parallel; i++)
@@ -92,6 +112,8 @@ static void print_json(json_object *facts, json_object *machine, Workload work, 
            "\"prompt_tokens_per_second\": %.6g, \"generate_tokens_per_second\": %.6g",
            to_json(member(facts, "backend")), number_at(facts, "threads"), work.prompt, work.generate, work.parallel,
            rates.prompt, rates.generate);
+    if (member(facts, "ranks"))
+        printf(", \"ranks\": %s", to_json(member(facts, "ranks")));
     if (machine) {
         Rates limits = find_limits(facts, machine, work);
         printf(", \"prompt_limit\": %.6g, \"generate_limit\": %.6g, \"machine\": %s", limits.prompt, limits.generate,
@@ -111,6 +133,8 @@ static void print_table(json_object *facts, json_object *machine, Workload work,
     Rates limits = machine ? find_limits(facts, machine, work) : (Rates){0};
     printf("Backend  %s, threads %.0f\n", json_object_get_string(member(facts, "backend")),
            number_at(facts, "threads"));
+    if (work.groups > 1)
+        printf("Ranks    %d\n", work.groups);
     if (machine)
         printf("Machine  int8 %.0f GOP/s, bf16 %.0f GFLOP/s, f32 %.0f GFLOP/s, memory %.1f GB/s\n",
                number_at(machine, "int8_operations") / 1e9, number_at(machine, "bf16_operations") / 1e9,
@@ -125,7 +149,8 @@ static int report(inlay_model *model, const Arguments *arguments, Workload work,
     if (!facts)
         return EXIT_REFUSED;
     // A backend that cannot measure the machine says so, and the rates still stand.
-    json_object *machine = option_given(arguments, "no-limits") ? NULL : take_json(inlay_model_measure(model));
+    json_object *machine =
+        option_given(arguments, "no-limits") || work.groups > 1 ? NULL : take_json(inlay_model_measure(model));
     (option_given(arguments, "json") ? print_json : print_table)(facts, machine, work, rates);
     json_object_put(machine);
     json_object_put(facts);
@@ -137,7 +162,8 @@ static int bench_model(inlay_model *model, const Arguments *arguments) {
     if (!facts)
         return EXIT_REFUSED;
     Workload work = {option_count(arguments, "prompt", 512), option_count(arguments, "generate", 32),
-                     option_count(arguments, "parallel", 1), (int)number_at(facts, "vocabulary")};
+                     option_count(arguments, "parallel", 1), (int)number_at(facts, "vocabulary"),
+                     (int)fmax(1, number_at(facts, "rank_count"))};
     int context = (int)number_at(facts, "context");
     json_object_put(facts);
     if (work.prompt > context - work.generate)
@@ -178,5 +204,6 @@ const Command bench_command = {
     .least_words = 1,
     .most_words = 1,
     .options = {options, model_options},
+    .distributes = true,
     .run = bench,
 };

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/ranks.h"
 #include "cli/values.h"
 
 enum { MAX_OPTIONS = 64, FIRST_LONG_OPTION = 256, HELP_COLUMN = 32 };
@@ -19,6 +20,8 @@ static void list_options(const Command *command, const Option **list) {
     for (int table = 0; table < MAX_OPTION_TABLES; table++)
         for (const Option *option = command->options[table]; option && option->name; option++)
             *list++ = option;
+    for (const Option *option = rank_options; command->distributes && option->name; option++)
+        *list++ = option;
     *list++ = &help_option;
     *list = NULL;
 }
@@ -152,7 +155,7 @@ static int run_parsed(const Arguments *arguments, const Option **options) {
         return bad_usage(command, "an argument is missing: inlay %s %s", command->name, command->usage);
     if (arguments->word_count > command->most_words)
         return bad_usage(command, "unexpected argument \"%s\"", arguments->words[command->most_words]);
-    return command->run(arguments);
+    return run_on_ranks(arguments);
 }
 
 int command_run(const Command *command, int argc, char **argv) {

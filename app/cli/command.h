@@ -42,6 +42,7 @@ typedef struct Command {
     const char *details; // For its own --help; may be NULL.
     int least_words, most_words;
     const Option *options[MAX_OPTION_TABLES];
+    bool distributes;                       // It also takes rank_options.
     int (*run)(const Arguments *arguments); // Returns the exit status. main checks that standard output was written.
 } Command;
 

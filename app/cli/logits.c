@@ -117,5 +117,6 @@ const Command logits_command = {
     .least_words = 1,
     .most_words = 1,
     .options = {options, model_options},
+    .distributes = true,
     .run = logits,
 };

@@ -22,6 +22,8 @@ json_object *given_model_options(const Arguments *arguments) {
     for (const Option *option = model_options; option->name; option++)
         if (option_given(arguments, option->name))
             put(options, option->name, json_object_get(member(arguments->values, option->name)));
+    if (option_given(arguments, "distributed"))
+        put(options, "distributed", json_object_new_boolean(true));
     return options;
 }
 
@@ -44,7 +46,7 @@ static void note_if_mapped(inlay_model *model, const Arguments *arguments) {
 
 inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
     char *path = locate_model(arguments->words[0]);
-    const char *draft_name = option_text(arguments, "draft");
+    const char *draft_name = purpose == FOR_FOLLOWING ? NULL : option_text(arguments, "draft");
     char *draft = path && draft_name ? locate_model(draft_name) : NULL;
     if (!path || (draft_name && !draft)) {
         free(path);
@@ -53,6 +55,8 @@ inlay_model *open_model(const Arguments *arguments, Purpose purpose) {
     json_object *options = given_model_options(arguments);
     if (draft)
         put(options, "draft", json_object_new_string(draft));
+    if (purpose == FOR_FOLLOWING)
+        json_object_object_del(options, "mmproj"); // Like the draft model, it is rank 0's alone.
     put(options, "text_only", json_object_new_boolean(purpose == FOR_TEXT));
     inlay_model *model = inlay_model_open(path, to_json(options));
     if (!model)

@@ -9,7 +9,7 @@ extern const Option model_options[]; // For every command that computes.
 
 json_object *given_model_options(const Arguments *arguments); // For inlay_model_open.
 
-typedef enum { FOR_COMPUTING, FOR_INSPECTING, FOR_TEXT } Purpose;
+typedef enum { FOR_COMPUTING, FOR_INSPECTING, FOR_TEXT, FOR_FOLLOWING } Purpose;
 
 // Says so on standard error, if the description has weights that the budget leaves in their file.
 void note_mapped_weights(const char *name, json_object *facts);

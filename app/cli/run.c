@@ -8,18 +8,19 @@
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/model.h"
+#include "cli/ranks.h"
 #include "cli/values.h"
 
-static char *read_piped(void) {
+static char *read_piped(bool is_watched) {
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
-    if (!isatty(STDIN_FILENO) && poll(&input, 1, isatty(STDERR_FILENO) ? 3000 : 0) == 0 && isatty(STDERR_FILENO))
+    if (!input_is_typed() && poll(&input, 1, is_watched ? 3000 : 0) == 0 && is_watched)
         note("waiting for standard input (give </dev/null if there is none)");
-    return isatty(STDIN_FILENO) || input.revents & POLLNVAL ? needed(strdup("")) : read_text("-");
+    return input_is_typed() || input.revents & POLLNVAL ? needed(strdup("")) : read_text("-");
 }
 
 // Standard input, a blank line, and the words after MODEL. NULL after saying what is wrong.
 static char *gather_prompt(const Arguments *arguments) {
-    char *piped = read_piped(), *prompt = NULL;
+    char *piped = read_piped(isatty(STDERR_FILENO) || option_given(arguments, "distributed")), *prompt = NULL;
     if (!piped)
         return NULL;
     size_t length;
@@ -96,7 +97,7 @@ static int converse(Conversation *conversation, inlay_model *model, const Argume
 static int start(Conversation *conversation, const Arguments *arguments) {
     if (!apply_options(conversation, arguments))
         return EXIT_USAGE;
-    bool chats = arguments->word_count == 1 && isatty(STDIN_FILENO);
+    bool chats = arguments->word_count == 1 && input_is_typed();
     if (chats && option_given(arguments, "raw"))
         return bad_usage(arguments->command, "--raw needs a PROMPT");
     char *prompt = chats ? NULL : gather_prompt(arguments);
@@ -146,5 +147,6 @@ const Command run_command = {
     .least_words = 1,
     .most_words = INT_MAX,
     .options = {options, setting_options, model_options},
+    .distributes = true,
     .run = run,
 };

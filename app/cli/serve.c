@@ -75,6 +75,10 @@ static int write_model_options(const Arguments *arguments, ServerSettings *setti
     settings->first_options = print_new("%s", to_json(options));
     json_object_object_del(options, "mmproj"); // These files fit one model.
     json_object_object_del(options, "draft");
+    if (option_given(arguments, "distributed")) { // Other models have only rank 0's machine.
+        json_object_object_del(options, "distributed");
+        json_object_object_del(options, "memory");
+    }
     settings->options = print_new("%s", to_json(options));
     json_object_object_del(options, "context");
     settings->options_without_context = print_new("%s", to_json(options));
@@ -129,5 +133,6 @@ const Command serve_command = {
                "`inlay list` load when a request names them.",
     .most_words = INT32_MAX,
     .options = {options, model_options},
+    .distributes = true,
     .run = serve,
 };

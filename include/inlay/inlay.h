@@ -167,6 +167,29 @@ int32_t inlay_scheduler_set_budget(inlay_scheduler *scheduler, uint64_t bytes);
 // JSON: what it holds now, and counters since it was opened. It does not wait for the engine.
 char *inlay_scheduler_metrics(inlay_scheduler *scheduler);
 
+// Several machines: one model's layers across the processes, or ranks, that Open MPI's mpirun starts
+
+// Joins the other ranks, before any thread is started, and returns this one's number. Rank 0 then opens a model with
+// {"distributed": true} and uses it as any other. `options` is NULL or JSON, such as {"memory": 8000000000}.
+int32_t inlay_ranks_join(const char *options);
+uint64_t inlay_ranks_memory(void); // On rank 0, the sum of all the ranks' budgets.
+
+// For a thread of its own. Fails once a rank is lost, as every step then does, or returns 0 once this rank has left.
+int32_t inlay_ranks_watch(void);
+
+// Every other rank opens the same model, and computes its layers in this call. It returns 1 once rank 0 has closed
+// its model, and must then be called again, with the model that rank 0 may open next. It returns 0 once rank 0 has
+// left.
+int32_t inlay_ranks_follow(inlay_model *model);
+
+// After joining, even if that failed, and after closing the model.
+void inlay_ranks_leave(void);
+
+// As inlay_step_and_commit, but it may return while other ranks still work, so that a step of other sessions can
+// follow. A span's logits are written by inlay_session_await, and must stay in place until then. Both return 0.
+int32_t inlay_step_start(const inlay_span *spans, int32_t count);
+int32_t inlay_session_await(inlay_session *session);
+
 // Embedding and reranking
 
 typedef struct inlay_input {

@@ -42,6 +42,7 @@ bool batch_stock_up(Batch *batch) {
 // Leaving
 
 void batch_set_aside(Batch *batch, Choice *choice) {
+    flights_cancel(&batch->flights, choice);
     int kept = 0;
     for (int i = 0; i < batch->active_count; i++) {
         Choice *other = batch->active[i];

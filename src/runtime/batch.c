@@ -26,7 +26,7 @@ Batch *batch_open(const BatchOptions *options, Error *error) {
         if (options->draft_engine)
             batch->drafter =
                 drafter_open(options->draft_engine, options->draft_vocabulary_size, most, options->max_prefixes, error);
-        if (batch->active && batch->turns && batch->feeds && batch->drafts && !failed(error))
+        if (batch->active && batch->turns && batch->feeds && batch->drafts && flights_open(batch) && !failed(error))
             return batch;
     }
     batch_close(batch);
@@ -40,6 +40,7 @@ void batch_close(Batch *batch) {
     drafter_close(batch->drafter);
     prefixes_free(&batch->prefixes);
     buffer_free(&batch->logits);
+    flights_close(&batch->flights);
     free((void *)batch->active);
     free(batch->turns);
     free(batch->feeds);
@@ -99,7 +100,7 @@ static const atomic_bool *cancel_flag(const Batch *batch) {
 
 // After a step has failed, each of its parts runs alone and without guesses, so that only the cause fails. Its sequence
 // may have fallen back to a checkpoint.
-static void run_alone(Batch *batch, Turn *turn, Feed *feed) {
+void batch_run_alone(Batch *batch, Turn *turn, Feed *feed) {
     Choice *choice = turn->choice;
     turn->start = sequence_length(choice->sequence);
     choice->draft.used = 0;
@@ -111,11 +112,11 @@ static void run_alone(Batch *batch, Turn *turn, Feed *feed) {
 static bool compute(Batch *batch) {
     Error error = {0};
     bool placed = place_logits(batch, &error);
-    if (placed && engine_step(batch->options.engine, batch->feeds, batch->feed_count, cancel_flag(batch), &error))
+    if (placed && engine_start(batch->options.engine, batch->feeds, batch->feed_count, cancel_flag(batch), &error))
         return true;
     for (int i = 0; i < batch->turn_count; i++) {
         if (placed && (batch->feed_count > 1 || batch->turns[i].choice->draft.used))
-            run_alone(batch, &batch->turns[i], &batch->feeds[i]);
+            batch_run_alone(batch, &batch->turns[i], &batch->feeds[i]);
         else
             batch->turns[i].error = error;
     }
@@ -163,7 +164,7 @@ static void note_time(Batch *batch, const Turn *turn, double seconds) {
     Reply *reply = turn->choice->reply;
     bool in_prompt = turn->end <= request_length(&reply->request);
     if (reply->timed_step != batch->counters.steps)
-        *(in_prompt ? &reply->usage.prompt_seconds : &reply->usage.generate_seconds) += seconds;
+        *(in_prompt ? &reply->usage.prompt_seconds : &reply->usage.generate_seconds) += turn->earlier_seconds + seconds;
     reply->timed_step = batch->counters.steps;
     reply->has_news = true;
 }
@@ -188,8 +189,7 @@ static void settle(Batch *batch, double seconds) {
     }
 }
 
-static void learn_costs(Batch *batch, int size, double seconds) {
-    bool has_prompt = batch->turns[batch->turn_count - 1].is_prompt;
+static void learn_costs(Batch *batch, int size, bool has_prompt, double seconds) {
     if (!has_prompt)
         step_costs_observe(&batch->costs, size, seconds);
     else if (size >= LEAST_CHUNK)
@@ -200,11 +200,14 @@ bool batch_step(Batch *batch) {
     double start = seconds_now();
     bool had_work = batch->active_count > 0;
     int size = batch_plan(batch);
-    if (!size)
+    if (!size && !batch->flights.count)
         return had_work;
     double planned = seconds_now();
-    if (compute(batch)) {
-        learn_costs(batch, size, seconds_now() - planned);
+    bool has_started = size && compute(batch);
+    bool has_prompt = size && batch->turns[batch->turn_count - 1].is_prompt;
+    flights_exchange(batch, has_started, start);
+    if (has_started) {
+        learn_costs(batch, size, has_prompt, seconds_now() - planned);
         batch->counters.computed_tokens += size;
     }
     engine_share_out(batch->options.engine, choose_tokens, batch, batch->turn_count);

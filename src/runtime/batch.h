@@ -27,8 +27,19 @@ typedef struct {
     bool is_prompt; // As opposed to the few tokens that a stream lacks.
     int32_t tokens[1 + MAX_DRAFT];
     int chosen_count;
+    double earlier_seconds; // In flight, before the step in which it lands.
     Error error;
 } Turn;
+
+typedef struct Flight Flight;
+
+// Turns whose logits are on their way through the ranks.
+typedef struct {
+    int depth;     // The most steps that are under way at once: 1 in one process.
+    Flight *items; // The oldest first.
+    int count;
+    Buffer *logits; // Of each of the last `depth` steps.
+} Flights;
 
 typedef struct {
     BatchOptions options;
@@ -47,6 +58,7 @@ typedef struct {
     Draft **drafts;
     int turn_count, feed_count;
     Buffer logits;
+    Flights flights;
     StepCosts costs;
     int chunk; // Prompt tokens that a step may have while others stream.
 } Batch;
@@ -88,6 +100,18 @@ void batch_fail(Batch *batch, Reply *reply, const Error *error);
 
 // Fills the turns and the feeds. Returns the step's number of tokens, or 0.
 int batch_plan(Batch *batch);
+
+// Computes a turn again, alone and without guesses.
+void batch_run_alone(Batch *batch, Turn *turn, Feed *feed);
+
+bool flights_open(Batch *batch); // False if memory runs out.
+void flights_close(Flights *flights);
+
+// Takes the turns that want logits out of a step that has started, and puts in earlier ones whose logits are there.
+void flights_exchange(Batch *batch, bool has_started, double began_at);
+
+// Drops the choice's turn, if it is in flight.
+void flights_cancel(Flights *flights, Choice *choice);
 
 // Whether a later request, or a waiting one, is likely to resume from this position of the choice's sequence.
 bool batch_is_marked(const Batch *batch, const Choice *choice, int position);

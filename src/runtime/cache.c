@@ -1,6 +1,7 @@
 #include "runtime/cache.h"
 
 #include <math.h>
+#include <stddef.h>
 
 #include "base/memory.h"
 
@@ -56,10 +57,27 @@ void cache_close(Cache *cache) {
     cache_layout_free(&cache->layout);
 }
 
-size_t cache_bytes(const Cache *cache) {
-    size_t bytes = cache->states.used_count * cache->states.block_bytes;
+// A block of which this rank has no part is still counted, so it keeps a few bytes.
+static void narrow_stock(Stock *stock, size_t bytes) {
+    stock->block_bytes = stock->block_bytes && !bytes ? sizeof(max_align_t) : bytes;
+}
+
+void cache_narrow(Cache *cache, const CacheLayout *own) {
     for (int rule = 0; rule < RETENTION_COUNT; rule++)
-        bytes += cache->parts[rule].used_count * cache->parts[rule].block_bytes;
+        narrow_stock(&cache->parts[rule], own->part_bytes[rule]);
+    narrow_stock(&cache->states, own->state_bytes);
+}
+
+static void note_change(const Cache *cache, const History *history, CacheChange change) {
+    change.history = (uintptr_t)history;
+    if (cache->changes)
+        buffer_append(cache->changes, &change, sizeof change);
+}
+
+size_t cache_bytes(const Cache *cache) {
+    size_t bytes = cache->states.used_count * cache->layout.state_bytes;
+    for (int rule = 0; rule < RETENTION_COUNT; rule++)
+        bytes += cache->parts[rule].used_count * cache->layout.part_bytes[rule];
     return bytes;
 }
 
@@ -200,6 +218,7 @@ static bool own_state(Cache *cache, History *history) {
 
 bool cache_extend(Cache *cache, History *history, Span *span, Error *error) {
     int end = span->position + span->count;
+    note_change(cache, history, (CacheChange){CACHE_EXTEND, span->position, .count = span->count});
     if (span->position - last_checkpoint(history) >= CHECKPOINT_INTERVAL)
         add_checkpoint(cache, history, false);
     drop_unneeded(cache, history);
@@ -213,6 +232,7 @@ bool cache_extend(Cache *cache, History *history, Span *span, Error *error) {
 }
 
 void cache_release_committed(Cache *cache, History *history) {
+    note_change(cache, history, (CacheChange){.kind = CACHE_RELEASE});
     set_moment(cache, &history->committed, (Moment){0});
 }
 
@@ -248,7 +268,7 @@ size_t cache_growth(Cache *cache, const History *history, int count) {
     for (int rule = 0; count && rule < RETENTION_COUNT; rule++) {
         Stock *stock = &cache->parts[rule];
         bool owns_first = first < page_count(history) && stock_is_own(stock, pages_of(history)[first].parts[rule]);
-        bytes += smaller(pages - owns_first, rule == KEEP_WINDOW ? in_window : pages) * stock->block_bytes;
+        bytes += smaller(pages - owns_first, rule == KEEP_WINDOW ? in_window : pages) * cache->layout.part_bytes[rule];
     }
     return bytes;
 }
@@ -265,6 +285,7 @@ static void drop_after(Cache *cache, History *history, int position) {
 
 int cache_settle(Cache *cache, History *history, int position) {
     Moment moment = resumable_moment(cache, history, position);
+    note_change(cache, history, (CacheChange){CACHE_SETTLE, .position = moment.position});
     set_moment(cache, &history->committed, moment);
     set_moment(cache, &history->latest, moment);
     drop_after(cache, history, moment.position);
@@ -273,6 +294,7 @@ int cache_settle(Cache *cache, History *history, int position) {
 }
 
 void cache_checkpoint(Cache *cache, History *history) {
+    note_change(cache, history, (CacheChange){.kind = CACHE_CHECKPOINT});
     add_checkpoint(cache, history, true);
     drop_unneeded(cache, history);
 }
@@ -280,6 +302,7 @@ void cache_checkpoint(Cache *cache, History *history) {
 bool cache_share(Cache *cache, const History *history, History *copy, Error *error) {
     if (page_count(history) && !buffer_append(&copy->pages, history->pages.data, history->pages.length))
         return fail_memory(error);
+    note_change(cache, history, (CacheChange){CACHE_SHARE, .copy = (uintptr_t)copy});
     for (int page = 0; page < page_count(copy); page++)
         for (int rule = 0; rule < RETENTION_COUNT; rule++)
             stock_share(&cache->parts[rule], pages_of(copy)[page].parts[rule]);

@@ -9,11 +9,19 @@
 
 enum { MAX_CHECKPOINTS = 8 };
 
+// A call of one of the functions below that change a history, for other ranks to repeat.
+typedef struct {
+    enum { CACHE_EXTEND, CACHE_RELEASE, CACHE_SETTLE, CACHE_CHECKPOINT, CACHE_SHARE } kind;
+    int position, count, unused; // No padding, which would go out unset.
+    uint64_t history, copy;      // Their addresses, which name them.
+} CacheChange;
+
 typedef struct {
     CacheLayout layout;
     Stock parts[RETENTION_COUNT], states;
     float *first_state; // Zeros.
     int checkpoint_limit;
+    Buffer *changes; // Receives each CacheChange. May be NULL.
 } Cache;
 
 // A position from which a sequence can resume. It holds the state there, and keeps the window before it from being
@@ -35,6 +43,10 @@ typedef struct {
 
 bool cache_open(Cache *cache, const Graph *graph, Pool *pool, Error *error); // The pool may be NULL.
 void cache_close(Cache *cache);
+
+// Has an unused cache hold only the stores and states of `own`. It still decides and counts for the whole graph.
+void cache_narrow(Cache *cache, const CacheLayout *own);
+
 size_t cache_bytes(const Cache *cache);
 bool cache_tend_spares(Cache *cache, int wanted, size_t room); // See engine_tend_spares.
 

@@ -4,6 +4,7 @@
 #include "base/processor.h"
 #include "graph/ops.h"
 #include "runtime/engine_state.h"
+#include "runtime/ranks/relay.h"
 #include "tensor/half.h"
 
 static void note_needs(Engine *engine, const Node *node) {
@@ -41,10 +42,15 @@ Engine *engine_open(const Graph *graph, const EngineOptions *options, Error *err
     pthread_mutex_init(&engine->lock, NULL);
     engine->context = options->context;
     engine->gallery = options->gallery;
+    engine->is_spread = options->spread != NULL;
     find_limits(engine, graph);
-    engine->backend = backend_open(options->backend, graph, options->threads, error);
-    if (engine->backend && cache_open(&engine->cache, graph, engine->backend->pool, error))
+    engine->backend = engine->is_spread ? relay_open(graph, options, error)
+                                        : backend_open(options->backend, graph, options->threads, error);
+    if (engine->backend && cache_open(&engine->cache, graph, engine->backend->pool, error)) {
+        if (engine->is_spread)
+            relay_adopt_cache(engine->backend, &engine->cache);
         return engine;
+    }
     engine_close(engine);
     return NULL;
 }
@@ -66,6 +72,19 @@ const char *engine_backend_name(const Engine *engine) {
 
 int engine_thread_count(const Engine *engine) {
     return engine->backend->thread_count;
+}
+
+int engine_rank_count(const Engine *engine) {
+    return engine->is_spread ? relay_rank_count(engine->backend) : 1;
+}
+
+size_t engine_cache_limit(const Engine *engine) {
+    return engine->is_spread ? relay_cache_limit(engine->backend) : SIZE_MAX;
+}
+
+void engine_describe_ranks(const Engine *engine, Buffer *out) {
+    if (engine->is_spread)
+        relay_describe(engine->backend, out);
 }
 
 bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error) {
@@ -133,10 +152,42 @@ static bool check_rows(const Engine *engine, const Feed *feed, Error *error) {
     return true;
 }
 
+static bool all_finite(const float *values, size_t count) {
+    uint32_t carries = 0; // Only an exponent of all ones carries into the sign.
+    for (size_t i = 0; i < count; i++)
+        carries |= (float_bits(values[i]) & 0x7f800000) + 0x00800000;
+    return carries >> 31 == 0;
+}
+
+static bool check_logits(const Engine *engine, const float *logits, int rows, Error *error) {
+    return all_finite(logits, (size_t)rows * engine->output_width) ||
+           fail(error, "the model gave logits that are not finite: its weights are damaged, or it overflows");
+}
+
+static bool await(Sequence *sequence, Error *error) {
+    const Engine *engine = sequence->engine;
+    const Awaited awaited = sequence->awaited;
+    sequence->awaited.rows = 0;
+    if (!awaited.rows || (relay_finish(engine->backend, awaited.steps, error) &&
+                          check_logits(engine, awaited.logits, awaited.rows, error)))
+        return true;
+    sequence_truncate(sequence, (int)smaller(awaited.position, sequence->length));
+    return false;
+}
+
+bool sequence_await(Sequence *sequence, Error *error) {
+    pthread_mutex_lock(&sequence->engine->lock);
+    bool done = await(sequence, error);
+    pthread_mutex_unlock(&sequence->engine->lock);
+    return done;
+}
+
 static bool admit(Engine *engine, const Feed *feed, Error *error) {
     Sequence *sequence = feed->sequence;
     if (sequence ? sequence->engine != engine || sequence->in_step : engine->needs_sequence)
         return fail(error, "a step's sequences must be distinct, and of one model");
+    if (sequence && !await(sequence, error))
+        return false;
     if (feed->count < 1 || feed->wanted < 0 || feed->wanted > feed->count)
         return fail(error, "cannot give logits for %d of %d tokens", feed->wanted, feed->count);
     if (feed->count > engine->context - feed_position(feed))
@@ -152,20 +203,13 @@ static bool admit(Engine *engine, const Feed *feed, Error *error) {
     return sequence_add_pending(sequence, feed->tokens, feed->count, error);
 }
 
-static bool all_finite(const float *values, size_t count) {
-    uint32_t carries = 0; // Only an exponent of all ones carries into the sign.
-    for (size_t i = 0; i < count; i++)
-        carries |= (float_bits(values[i]) & 0x7f800000) + 0x00800000;
-    return carries >> 31 == 0;
-}
-
 static bool run_step(Engine *engine, Error *error) {
     Step *step = &engine->step;
     if (!engine->backend->run(engine->backend, step, error))
         return false;
-    for (const Span *span = step->spans; span < step->spans + step->span_count; span++)
-        if (!all_finite(span->output, (size_t)span->wanted * engine->output_width))
-            return fail(error, "the model gave logits that are not finite: its weights are damaged, or it overflows");
+    for (const Span *span = step->spans; !engine->is_spread && span < step->spans + step->span_count; span++)
+        if (!check_logits(engine, span->output, span->wanted, error))
+            return false;
     step_begin(step, step->cache, step->cancel);
     return true;
 }
@@ -216,7 +260,7 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
     for (int i = 0; i < count; i++)
         total += feeds[i].count;
     // Steps of equal size, since a short last one would read all the weights for a few tokens.
-    int size = (int)divide_up(total, divide_up(total, MAX_STEP_TOKENS));
+    int size = (int)divide_up(total, divide_up(total, engine->is_spread ? RELAY_STEP_TOKENS : MAX_STEP_TOKENS));
     for (const Feed *feed = feeds; feed < feeds + count; feed++) {
         for (int done = 0; done < feed->count;) {
             Span span = next_span(engine, feed, done, size);
@@ -233,7 +277,20 @@ static bool run_feeds(Engine *engine, const Feed *feeds, int count, Error *error
     return run_step(engine, error);
 }
 
-bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error) {
+// After a failure, what was sent before it must still not write its logits later.
+static bool expect_logits(Engine *engine, const Feed *feeds, int count, bool waits, Error *error) {
+    const int64_t steps = relay_step_count(engine->backend);
+    if (failed(error))
+        relay_finish(engine->backend, steps, error);
+    for (const Feed *feed = feeds; feed < feeds + count && !failed(error); feed++) {
+        feed->sequence->awaited = (Awaited){feed->logits, feed->wanted, feed->sequence->length, steps};
+        if (waits)
+            await(feed->sequence, error);
+    }
+    return !failed(error);
+}
+
+static bool start(Engine *engine, const Feed *feeds, int count, bool waits, const atomic_bool *cancel, Error *error) {
     if (count < 1)
         return fail(error, "a step needs at least one span");
     bool done = true;
@@ -244,6 +301,8 @@ bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool
     for (int i = 0; done && i < count; i++)
         done = admit(engine, &feeds[i], error);
     done = done && run_feeds(engine, feeds, count, error);
+    if (engine->is_spread)
+        done = expect_logits(engine, feeds, count, waits, error);
     for (int i = 0; i < count; i++) {
         Sequence *sequence = feeds[i].sequence;
         if (!sequence || sequence->engine != engine)
@@ -256,4 +315,12 @@ bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool
     }
     pthread_mutex_unlock(&engine->lock);
     return done;
+}
+
+bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error) {
+    return start(engine, feeds, count, true, cancel, error);
+}
+
+bool engine_start(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error) {
+    return start(engine, feeds, count, false, cancel, error);
 }

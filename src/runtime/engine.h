@@ -11,10 +11,11 @@ typedef struct Engine Engine;
 typedef struct Sequence Sequence;
 
 typedef struct {
-    const char *backend;     // "cpu" (also for NULL), "cpu:avx2" and the like, or "reference"
-    int threads;             // 0 for as many as this process can keep busy
-    int context;             // The most tokens in one sequence.
-    struct Gallery *gallery; // Knows the images that negative tokens stand for. May be NULL.
+    const char *backend;         // "cpu" (also for NULL), "cpu:avx2" and the like, or "reference"
+    int threads;                 // 0 for as many as this process can keep busy
+    int context;                 // The most tokens in one sequence.
+    struct Gallery *gallery;     // Knows the images that negative tokens stand for. May be NULL.
+    const struct Spread *spread; // The ranks that share the layers, or NULL.
 } EngineOptions;
 
 // Reads the weights. What the graph points to must outlive the engine.
@@ -23,6 +24,12 @@ void engine_close(Engine *engine);
 
 const char *engine_backend_name(const Engine *engine); // Such as "cpu:avx2".
 int engine_thread_count(const Engine *engine);
+
+// For a model across several ranks: their number, the most that engine_cache_bytes may be, and JSON of their parts.
+// In one process they give 1, SIZE_MAX and nothing.
+int engine_rank_count(const Engine *engine);
+size_t engine_cache_limit(const Engine *engine);
+void engine_describe_ranks(const Engine *engine, Buffer *out);
 
 // Takes a second or two, on the engine's threads.
 bool engine_measure_limits(Engine *engine, MachineLimits *limits, Error *error);
@@ -82,6 +89,11 @@ typedef struct {
 // outside the vocabulary, sequences past the context and logits that are not finite, and fails soon after `cancel`
 // (which may be NULL) is set. After a failure nothing is pending.
 bool engine_step(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error);
+
+// The same, but across several ranks it returns while they still work. A feed's logits must then stay in place until
+// sequence_await, which writes them, or fails and takes the step back. Closing or feeding a sequence awaits it too.
+bool engine_start(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error);
+bool sequence_await(Sequence *sequence, Error *error);
 
 // Keeps the first `count` pending tokens and drops the others. Where the cache has moved past that position, it
 // computes them again.

@@ -17,8 +17,17 @@ struct Engine {
     int token_limit, type_limit; // Ids are below these; INT_MAX where the graph looks none up.
     int input_width;             // OP_INPUT's, or 0.
     bool needs_inputs, needs_sequence, reads_spans;
+    bool is_spread; // The backend is a relay.
     Step step;
 };
+
+// Logits that are still on their way through the ranks.
+typedef struct {
+    const float *logits;
+    int rows;      // 0 if there are none.
+    int position;  // Of the sequence, before the step.
+    int64_t steps; // Of the relay's, that must finish.
+} Awaited;
 
 struct Sequence {
     Engine *engine;
@@ -26,6 +35,7 @@ struct Sequence {
     int length;    // Of the committed ones.
     History history;
     Sightings sightings;
+    Awaited awaited;
     bool in_step;
     bool replayable; // The pending tokens' ids are all that it takes to compute them again.
 };

@@ -18,6 +18,7 @@ static void add_turn(Batch *batch, Choice *choice, int count, bool is_prompt) {
     turn->end = turn->start + count;
     turn->is_prompt = is_prompt;
     turn->chosen_count = 0;
+    turn->earlier_seconds = 0;
     turn->error.message[0] = '\0';
     choice->draft.count = choice->draft.used = 0;
     choice->is_planned = true;
@@ -54,7 +55,8 @@ static int count_past_image(const Choice *choice, int count) {
 }
 
 static void add_prompts(Batch *batch) {
-    bool someone_waits = batch->turn_count > 0, oldest = batch->counters.steps % STEPS_FOR_THE_OLDEST == 0;
+    bool someone_waits = batch->turn_count + batch->flights.count > 0,
+         oldest = batch->counters.steps % STEPS_FOR_THE_OLDEST == 0;
     int used = 0, room = someone_waits ? batch->chunk : MAX_STEP_TOKENS;
     for (Choice *choice; used < room && (choice = next_prompt(batch, oldest)); oldest = false) {
         int backlog = choice_backlog(choice), left = room - used;
@@ -106,12 +108,21 @@ static Feed feed_of(Turn *turn) {
                   .commits = !turn->is_prompt && !drafted};
 }
 
+// Across several ranks, the streams are shared out among the steps that are under way.
+static int streams_a_step(const Batch *batch) {
+    int count = 0;
+    for (int i = 0; i < batch->active_count; i++)
+        count += is_streaming(batch->active[i]);
+    return (int)divide_up(count, batch->flights.depth);
+}
+
 static void choose_turns(Batch *batch, bool drafts) {
+    int most = streams_a_step(batch);
     batch->turn_count = 0;
     for (int i = 0; i < batch->active_count; i++) {
         Choice *choice = batch->active[i];
-        choice->is_planned = false;
-        if (is_streaming(choice))
+        choice->is_planned = choice->is_in_flight || is_streaming(choice);
+        if (is_streaming(choice) && !choice->is_in_flight && batch->turn_count < most)
             add_turn(batch, choice, choice_backlog(choice), false);
     }
     add_prompts(batch);

@@ -27,6 +27,7 @@ typedef struct Choice {
     Generation generation;
     bool is_active; // It has one of the batch's places.
     bool is_planned, is_retired;
+    bool is_in_flight;  // Its logits are on their way through the ranks.
     Sequence *sequence; // While it is active and has no leader.
     // A choice that is computing this one's first `awaited` tokens, or NULL.
     struct Choice *leader;

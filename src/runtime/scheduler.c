@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "base/thread.h"
 #include "runtime/image_queue.h"
 
 // The batch as it was after its latest step.
@@ -96,16 +96,6 @@ static void *serve(void *argument) {
     }
 }
 
-// The thread blocks every signal, which leaves signals to the program's own threads.
-static int start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = pthread_create(thread, NULL, function, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return status;
-}
-
 static void wake_for_images(void *scheduler) {
     scheduler_wake(scheduler);
 }
@@ -118,8 +108,8 @@ static void stop_image_thread(Scheduler *scheduler) {
 static int start_threads(Scheduler *scheduler) {
     scheduler->images =
         (ImageQueue){wake_for_images, scheduler, PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    int status = start_thread(&scheduler->image_thread, image_queue_serve, &scheduler->images);
-    if (status == 0 && (status = start_thread(&scheduler->thread, serve, scheduler)) != 0)
+    int status = thread_start(&scheduler->image_thread, image_queue_serve, &scheduler->images);
+    if (status == 0 && (status = thread_start(&scheduler->thread, serve, scheduler)) != 0)
         stop_image_thread(scheduler);
     return status;
 }

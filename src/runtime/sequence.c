@@ -38,6 +38,7 @@ Sequence *sequence_fork(Sequence *sequence, Error *error) {
 void sequence_close(Sequence *sequence) {
     if (!sequence)
         return;
+    sequence_await(sequence, &(Error){0});
     sequence_rewind(sequence, 0);
     buffer_free(&sequence->history.pages);
     buffer_free(&sequence->sightings.items);

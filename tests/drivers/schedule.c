@@ -107,8 +107,20 @@ static json_object *obey(json_object *command) {
     return take_json(inlay_scheduler_metrics(scheduler));
 }
 
+static int follow(void) {
+    int result = 1;
+    while (result == 1)
+        result = inlay_ranks_follow(model);
+    inlay_model_close(model);
+    inlay_ranks_leave();
+    return result;
+}
+
 int main(int argc, char **argv) {
+    int rank = argc == 4 && strstr(argv[2], "\"distributed\"") ? inlay_ranks_join(NULL) : 0;
     model = argc == 4 ? inlay_model_open(argv[1], argv[2]) : NULL;
+    if (rank > 0)
+        return follow();
     scheduler = model ? inlay_scheduler_open(model, argv[3]) : NULL;
     int status = !scheduler;
     if (!scheduler)
@@ -126,5 +138,6 @@ int main(int argc, char **argv) {
     inlay_scheduler_close(scheduler);
     for (int i = 0; i < reply_count; i++)
         inlay_reply_close(replies[i]);
+    inlay_ranks_leave();
     return status;
 }

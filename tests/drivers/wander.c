@@ -1,5 +1,6 @@
-// wander MODEL LENGTH [OPTIONS]: takes random steps, partial commits, forks and rewinds in several sessions at once, and fails
-// unless every row of logits has the bytes that one plain run gives.
+// wander MODEL LENGTH [OPTIONS]: takes random steps, partial commits, forks and rewinds in several sessions at once,
+// and fails unless every row of logits has the bytes that one plain run gives. wander --distributed LENGTH MODEL...:
+// the same under mpirun, with the sessions across the ranks.
 #include <inlay/inlay.h>
 #include <json-c/json.h>
 #include <stdbool.h>
@@ -70,10 +71,8 @@ static inlay_model *open_model(const char *path, const char *options) {
     return model;
 }
 
-int main(int argc, char **argv) {
-    require(argc == 3 || argc == 4, "usage");
-    inlay_model *model = open_model(argv[1], argc == 4 ? argv[3] : "{\"threads\": 2}");
-    length = (int)strtol(argv[2], NULL, 10);
+static void wander(const char *path, const char *plain_options, const char *options) {
+    inlay_model *plain = open_model(path, plain_options), *model = options ? open_model(path, options) : plain;
     require(length > 0 && length <= MAX_LENGTH && vocabulary > 0, "sizes");
     size_t floats = (size_t)length * vocabulary;
     float *memory = calloc((TEXTS + SESSIONS) * floats, sizeof(float));
@@ -82,12 +81,14 @@ int main(int argc, char **argv) {
         for (int i = 0; i < length; i++)
             texts[t][i] = below(vocabulary);
         expected[t] = memory + t * floats;
-        inlay_session *session = inlay_session_open(model);
+        inlay_session *session = inlay_session_open(plain);
         require(inlay_step(&(inlay_span){session, texts[t], expected[t], length, length}, 1) == 0, "the plain run");
         inlay_session_close(session);
     }
     for (int s = 0; s < SESSIONS; s++) {
         sessions[s] = inlay_session_open(model);
+        require(sessions[s], "a session");
+        text_of[s] = 0;
         found[s] = memory + (TEXTS + s) * floats;
     }
     for (int round = 0; round < ROUNDS; round++) {
@@ -97,7 +98,34 @@ int main(int argc, char **argv) {
     }
     for (int s = 0; s < SESSIONS; s++)
         inlay_session_close(sessions[s]);
-    inlay_model_close(model);
+    inlay_model_close(options ? model : NULL);
+    inlay_model_close(plain);
     free(memory);
+}
+
+static void wander_on_ranks(char **paths) {
+    const char *options = "{\"threads\": 1, \"distributed\": true}";
+    int rank = inlay_ranks_join(NULL);
+    require(rank >= 0, "join");
+    for (; *paths; paths++) {
+        if (rank == 0) {
+            fprintf(stderr, "%s\n", *paths);
+            wander(*paths, "{\"threads\": 1}", options);
+        } else {
+            inlay_model *model = open_model(*paths, options);
+            require(inlay_ranks_follow(model) == 1 && (paths[1] || inlay_ranks_follow(model) == 0), "follow");
+            inlay_model_close(model);
+        }
+    }
+    inlay_ranks_leave();
+}
+
+int main(int argc, char **argv) {
+    require(argc >= 3, "usage");
+    length = (int)strtol(argv[2], NULL, 10);
+    if (strcmp(argv[1], "--distributed") == 0)
+        wander_on_ranks(argv + 3);
+    else
+        wander(argv[1], argc == 4 ? argv[3] : "{\"threads\": 2}", NULL);
     return 0;
 }

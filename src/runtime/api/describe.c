@@ -129,9 +129,13 @@ char *inlay_model_describe(inlay_model *model) {
     describe_types(model->source, &out);
     describe_work(&facts->graph, &out);
     describe_task(model, &out);
+    if (model->spread.team)
+        buffer_print(&out, ",\"rank_count\":%d", model->spread.team->count);
     if (model->loaded & PART_ENGINE)
         buffer_print(&out, ",\"backend\":\"%s\",\"threads\":%d", engine_backend_name(model->engine),
                      engine_thread_count(model->engine));
+    if (model->loaded & PART_ENGINE)
+        engine_describe_ranks(model->engine, &out);
     buffer_print(&out, "}");
     return hand_over(&out, NULL, &error);
 }

@@ -8,6 +8,7 @@
 #include "base/report.h"
 #include "models/model.h"
 #include "runtime/gallery.h"
+#include "runtime/ranks/relay.h"
 #include "runtime/scheduler.h"
 
 // The parts of a model that are read when first needed.
@@ -35,6 +36,7 @@ struct inlay_model {
     json_object *options; // Holds the backend's name.
     EngineOptions engine_options;
     CacheType cache_type;
+    Spread spread; // Comes with the graph, if the model is distributed.
     Source *source;
 
     pthread_mutex_t loading;
@@ -84,6 +86,9 @@ bool model_check_memory(const inlay_model *model, Error *error);
 
 size_t stored_bytes(const Source *source); // Of its tensors; 0 for NULL.
 size_t encoder_bytes(const Source *source, const ImageEncoder *encoder, size_t *parameters);
+
+// Once its graph is recorded, sets a model that is to be distributed up for that.
+bool model_spread(inlay_model *model, Error *error);
 
 // Loads the graph, and fails if the model is for something else.
 bool model_check_task(inlay_model *model, ModelTask task, Error *error);

@@ -15,7 +15,8 @@ static bool load_graph(inlay_model *model, Error *error) {
     options->context = model->recorded.context;
     cache_type_set(&model->recorded.graph, model->cache_type);
     const char *mmproj = json_object_get_string(json_member(model->options, "mmproj"));
-    options->gallery = model->gallery = gallery_open(&model->recorded, model->source, mmproj, options, error);
+    if (model_spread(model, error))
+        options->gallery = model->gallery = gallery_open(&model->recorded, model->source, mmproj, options, error);
     if (!model->gallery)
         model_free(&model->recorded);
     return model->gallery != NULL;
@@ -116,8 +117,8 @@ static bool read_cache_type(inlay_model *model, Error *error) {
 }
 
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads",   "backend", "context", "cache",  "preload",
-                                       "text_only", "mmproj",  "draft",   "memory", NULL};
+    static const char *const keys[] = {"threads", "backend", "context", "cache",       "preload", "text_only",
+                                       "mmproj",  "draft",   "memory",  "distributed", NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
     model->memory.budget = usable_memory() / 4 * 3;

@@ -28,6 +28,11 @@ static bool read_options(Options *options, const char *text, Error *error) {
     return valid;
 }
 
+static size_t within_ranks(const inlay_model *model, uint64_t budget) {
+    size_t limit = engine_cache_limit(model->engine);
+    return budget < limit ? budget : limit;
+}
+
 inlay_scheduler *inlay_scheduler_open(inlay_model *model, const char *options) {
     Error error = {0};
     Options chosen;
@@ -37,7 +42,8 @@ inlay_scheduler *inlay_scheduler_open(inlay_model *model, const char *options) {
     if (!batch)
         return report_null(&error);
     CacheSizes sizes = batch->options.sizes;
-    Scheduler *scheduler = scheduler_open(batch, (int)(chosen.max_running + chosen.max_waiting), chosen.budget, &error);
+    size_t budget = within_ranks(model, chosen.budget);
+    Scheduler *scheduler = scheduler_open(batch, (int)(chosen.max_running + chosen.max_waiting), budget, &error);
     inlay_scheduler *handle = scheduler ? malloc(sizeof *handle) : NULL;
     if (!handle) {
         if (scheduler)
@@ -116,7 +122,7 @@ int32_t inlay_scheduler_set_budget(inlay_scheduler *scheduler, uint64_t bytes) {
     Error error = {0};
     if (!check_given(scheduler, "scheduler", &error))
         return report_status(&error);
-    scheduler_set_budget(scheduler->scheduler, bytes);
+    scheduler_set_budget(scheduler->scheduler, within_ranks(scheduler->model, bytes));
     return 0;
 }
 

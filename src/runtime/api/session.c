@@ -57,7 +57,9 @@ static bool check_span(const inlay_span *span, Error *error) {
            (!span->wanted || check_given(span->logits, "place for the logits", error));
 }
 
-static bool step(const inlay_span *spans, int count, bool commits, Error *error) {
+typedef bool Stepper(Engine *engine, const Feed *feeds, int count, const atomic_bool *cancel, Error *error);
+
+static bool step(Stepper *stepper, const inlay_span *spans, int count, bool commits, Error *error) {
     if (count < 1)
         return fail(error, "a step needs at least one span");
     if (!check_given(spans, "list of spans", error))
@@ -70,19 +72,29 @@ static bool step(const inlay_span *spans, int count, bool commits, Error *error)
             fail_memory(error);
     }
     bool stepped =
-        !failed(error) && engine_step(spans[0].session->model->engine, BUFFER_ITEMS(&feeds, Feed), count, NULL, error);
+        !failed(error) && stepper(spans[0].session->model->engine, BUFFER_ITEMS(&feeds, Feed), count, NULL, error);
     buffer_free(&feeds);
     return stepped;
 }
 
 int32_t inlay_step(const inlay_span *spans, int32_t count) {
     Error error = {0};
-    return step(spans, count, false, &error) ? 0 : report_status(&error);
+    return step(engine_step, spans, count, false, &error) ? 0 : report_status(&error);
 }
 
 int32_t inlay_step_and_commit(const inlay_span *spans, int32_t count) {
     Error error = {0};
-    return step(spans, count, true, &error) ? 0 : report_status(&error);
+    return step(engine_step, spans, count, true, &error) ? 0 : report_status(&error);
+}
+
+int32_t inlay_step_start(const inlay_span *spans, int32_t count) {
+    Error error = {0};
+    return step(engine_start, spans, count, true, &error) ? 0 : report_status(&error);
+}
+
+int32_t inlay_session_await(inlay_session *session) {
+    Error error = {0};
+    return session_check_idle(session, &error) && sequence_await(session->sequence, &error) ? 0 : report_status(&error);
 }
 
 int32_t inlay_session_commit(inlay_session *session, int32_t count) {

@@ -1,0 +1,92 @@
+#include "runtime/ranks/identity.h"
+
+#include <link.h>
+#include <xxhash.h>
+
+#include "base/sizes.h"
+#include "graph/store.h"
+
+// Files up to the first size are compared whole. Beyond it, that would have every rank read every other's layers.
+enum { WHOLE_BYTES = 512 << 20, SAMPLE_BYTES = 4096, PIECE_BYTES = 4 << 20 };
+
+static uint64_t digest_mapped(uint64_t digest, const uint8_t *bytes, size_t size) {
+    for (size_t done = 0; done < size; done += PIECE_BYTES) {
+        size_t piece = smaller(PIECE_BYTES, (int64_t)(size - done));
+        digest = XXH3_64bits_withSeed(bytes + done, piece, digest);
+        mapping_forget(bytes + done, piece);
+    }
+    return digest;
+}
+
+// The header, and the start, middle and end of each tensor.
+static uint64_t digest_samples(uint64_t digest, const Source *source, const Mapping *file) {
+    size_t header = file->size;
+    for (const Tensor *tensor = source->tensors; tensor < source->tensors + source->tensor_count; tensor++) {
+        size_t offset = (uintptr_t)tensor->data - (uintptr_t)file->bytes;
+        if (offset >= file->size)
+            continue;
+        header = smaller((int64_t)header, (int64_t)offset);
+        size_t size = smaller(SAMPLE_BYTES, (int64_t)tensor->bytes);
+        for (int half = 0; half <= 2; half++)
+            digest = XXH3_64bits_withSeed(tensor->data + (tensor->bytes - size) * half / 2, size, digest);
+        mapping_forget(file->bytes, file->size);
+    }
+    return digest_mapped(digest, file->bytes, header);
+}
+
+static uint64_t digest_files(const Source *source) {
+    const char *config = source->config ? json_object_to_json_string(source->config) : "";
+    uint64_t digest = XXH3_64bits_withSeed(config, strlen(config), source->file_bytes);
+    for (size_t i = 0; i < BUFFER_COUNT(&source->files, Mapping); i++) {
+        const Mapping *file = &BUFFER_ITEMS(&source->files, Mapping)[i];
+        digest = source->file_bytes <= WHOLE_BYTES ? digest_mapped(digest, file->bytes, file->size)
+                                                   : digest_samples(digest, source, file);
+    }
+    return digest;
+}
+
+bool identity_find(Identity *identity, const Source *source, const Graph *graph, int context, Error *error) {
+    Buffer text = {0};
+    CacheLayout cache = cache_layout_measure(graph, NULL);
+    graph_dump(graph, &text);
+    bool written = buffer_append(&text, cache.part_bytes, sizeof cache.part_bytes) && !text.failed;
+    *identity = (Identity){digest_files(source), XXH3_64bits_withSeed(text.data, text.length, context)};
+    buffer_free(&text);
+    return written || fail_memory(error);
+}
+
+static int find_own_object(struct dl_phdr_info *object, size_t size, void *found) {
+    (void)size;
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD &&
+            (uintptr_t)find_own_object - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            *(struct dl_phdr_info *)found = *object;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static struct dl_phdr_info own_object(void) {
+    struct dl_phdr_info object = {.dlpi_name = ""};
+    dl_iterate_phdr(find_own_object, &object);
+    return object;
+}
+
+uint64_t build_digest(void) {
+    const struct dl_phdr_info object = own_object();
+    uint64_t digest = 0;
+    for (int i = 0; i < object.dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object.dlpi_phdr[i];
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+        const void *start = (const void *)(object.dlpi_addr + segment->p_vaddr);
+        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W))
+            digest = XXH3_64bits_withSeed(start, segment->p_filesz, digest);
+    }
+    return digest;
+}
+
+const char *own_code_file(void) {
+    const char *name = own_object().dlpi_name;
+    return *name ? name : "/proc/self/exe";
+}
