@@ -3,14 +3,45 @@
 import dataclasses
 import json
 
-import gguf
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
 import transformers.integrations.mxfp4
 from architectures import CASES, deepseek, gpt_oss
-from tiny import TOLERANCE, distance, inlay_logits, llama_cpp_logits, logits_command, quantise, transformers_logits
+from tiny import (
+    TOLERANCE,
+    dequantise,
+    distance,
+    inlay_logits,
+    llama_cpp_logits,
+    logits_command,
+    quantise,
+    to_int8_and_back,
+    transformers_logits,
+)
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers.models.deepseek_v3 import modeling_deepseek_v3
+
+
+class RoundedInputs(TorchDispatchMode):
+    """Rounds to int8 whatever is multiplied by one of these parameters, or by a part of one."""
+
+    def __init__(self, model, endings):
+        super().__init__()
+        self.storages = {
+            p.untyped_storage().data_ptr() for name, p in model.named_parameters() if name.endswith(endings)
+        }
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        is_product = function.overloadpacket.__name__.endswith("mm")
+        if is_product and arguments[1].untyped_storage().data_ptr() in self.storages:
+            arguments = (to_int8_and_back(arguments[0]), *arguments[1:])
+        return function(*arguments, **(options or {}))
+
+
+def assert_loses_no_more(found, rounded, exact):
+    assert np.linalg.norm(found - exact) < 1.1 * np.linalg.norm(rounded - exact)
 
 
 def rewrite(folder, change):
@@ -70,7 +101,8 @@ def test_mxfp4_from_a_folder_and_from_gguf(inlay, tmp_path):
     expected = transformers_logits(case.model)
     assert distance(inlay_logits(inlay, folder, "--backend", "reference"), expected) < TOLERANCE
     found = inlay_logits(inlay, folder)
-    assert distance(found, expected) < 0.08  # Inputs are rounded to int8, as in test_formats.py.
+    with RoundedInputs(case.model, ("experts.gate_up_proj", "experts.down_proj")):
+        assert_loses_no_more(found, transformers_logits(case.model), expected)
     # These values are MXFP4 already, so quantising them loses nothing. The file does not say how YaRN is rounded.
     path = case.gguf().write(tmp_path / "model.gguf", lambda name: "MXFP4" if "_exps.weight" in name else "F32")
     assert distance(inlay_logits(inlay, path, "--backend", "reference"), expected) < TOLERANCE
@@ -83,20 +115,46 @@ def test_mxfp4_from_a_folder_and_from_gguf(inlay, tmp_path):
     assert f"{name}: expected U8 for 6 MXFP4 matrices" in inlay.refuses(*logits_command(folder, tmp_path / "out"))
 
 
+def round_latent_attention(model, monkeypatch, rounds_queries):
+    """Inlay multiplies a head's key matrix by its query, and its value matrix by the mean of the latents."""
+    attend, latents, plain = modeling_deepseek_v3.eager_attention_forward, [], model.config.qk_nope_head_dim
+    for layer in model.model.layers:
+        layer.self_attn.kv_a_layernorm.register_forward_hook(lambda _, inputs, output: latents.append(output))
+
+    def rounded(module, query, key, value, *arguments, **options):
+        heads = query.shape[1]
+        if rounds_queries:
+            query = torch.cat([to_int8_and_back(query[..., :plain]), query[..., plain:]], -1)
+        latent = latents[-1].reshape(1, 1, key.shape[2], -1).expand(-1, heads, -1, -1)
+        means, weights = attend(module, query, key, latent, *arguments, **options)
+        matrices = module.kv_b_proj.weight.unflatten(0, (heads, -1))[:, plain:]
+        return torch.einsum("bthl,hvl->bthv", to_int8_and_back(means), matrices), weights
+
+    monkeypatch.setattr(modeling_deepseek_v3, "eager_attention_forward", rounded)
+
+
 @pytest.mark.parametrize("convert", [deepseek.convert, deepseek.convert_whole])
-def test_quantised_latent_attention(inlay, tmp_path, convert):
-    """One layer, which has no experts, since rounded inputs may choose others."""
-    case = dataclasses.replace(CASES["deepseek-v3"], config=deepseek.V3 | {"num_hidden_layers": 1}, convert=convert)
+def test_quantised_latent_attention(inlay, tmp_path, monkeypatch, convert):
+    case = dataclasses.replace(CASES["deepseek-v3"], convert=convert)
+    # At a near tie, any rounding chooses another expert. These biases leave none.
+    case.model.model.layers[1].mlp.gate.e_score_correction_bias.copy_(3 * torch.arange(12))
     contents = case.gguf()
-    matrices = [name for name in contents.tensors if name.endswith("_b.weight")]
+    tensors = contents.tensors
+    matrices = [name for name in tensors if name.endswith("_b.weight")]
     path = contents.write(tmp_path / "quantised.gguf", lambda name: "Q8_0" if name in matrices else "F32")
-    for name in matrices:
-        contents.tensors[name] = gguf.dequantize(
-            quantise(contents.tensors[name], "Q8_0"), gguf.GGMLQuantizationType.Q8_0
-        )
+    tensors.update({name: dequantise(quantise(tensors[name], "Q8_0"), "Q8_0") for name in matrices})
     expected = llama_cpp_logits(contents.write(tmp_path / "floats.gguf"))
     assert distance(inlay_logits(inlay, path, "--backend", "reference"), expected) < TOLERANCE
-    assert distance(inlay_logits(inlay, path), expected) < 0.08
+
+    is_split = convert is deepseek.convert
+    for i, layer in enumerate(case.model.model.layers):
+        own = {name.split(".")[2]: torch.tensor(tensors[name]) for name in matrices if name.startswith(f"blk.{i}.")}
+        both = torch.cat([own["attn_k_b"].mT, own["attn_v_b"]], 1).flatten(0, 1) if is_split else own["attn_kv_b"]
+        layer.self_attn.q_b_proj.weight.data, layer.self_attn.kv_b_proj.weight.data = own["attn_q_b"], both
+    assert distance(transformers_logits(case.model), expected) < TOLERANCE
+    round_latent_attention(case.model, monkeypatch, rounds_queries=is_split)
+    with RoundedInputs(case.model, "q_b_proj.weight"):
+        assert_loses_no_more(inlay_logits(inlay, path), transformers_logits(case.model), expected)
 
 
 def test_prediction_layers_are_left_out(inlay, tmp_path):

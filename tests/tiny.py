@@ -15,6 +15,7 @@ import llama_cpp
 import numpy as np
 import torch
 import transformers
+from random_model import TYPES
 
 VOCABULARY = 101
 TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=70).tolist()
@@ -78,8 +79,10 @@ class Gguf:
                 writer.add_key_value(key if is_global else f"{self.architecture}.{key}", value, value_type)
         for name, values in self.tensors.items():
             own = kind(name) if callable(kind) else kind
-            if values.ndim > 1 and own != "F32":
-                writer.add_tensor(name, quantise(values, own), raw_dtype=gguf.GGMLQuantizationType[own])
+            if values.dtype == np.uint8:  # Blocks already.
+                writer.add_tensor(name, values, raw_dtype=TYPES[own])
+            elif values.ndim > 1 and own != "F32":
+                writer.add_tensor(name, quantise(values, own), raw_dtype=TYPES[own])
             else:
                 writer.add_tensor(name, np.ascontiguousarray(values))
         writer.write_header_to_file()
@@ -171,16 +174,36 @@ def rope_keys(rope):
     return keys
 
 
+GGML = llama_cpp.llama_cpp._lib
+
+
 def quantise(matrix, kind):
     """The matrix's bytes in a GGUF type, by ggml's own quantiser."""
-    type_id = gguf.GGMLQuantizationType[kind]
+    type_id = TYPES[kind]
     matrix = np.ascontiguousarray(matrix, np.float32)
     stored = np.empty(gguf.quant_shape_to_byte_shape(matrix.shape, type_id), np.uint8)
-    quantise_rows = llama_cpp.llama_cpp._lib.ggml_quantize_chunk
+    quantise_rows = GGML.ggml_quantize_chunk
     quantise_rows.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3, ctypes.c_void_p]
     columns = matrix.shape[-1]
     quantise_rows(type_id, matrix.ctypes.data, stored.ctypes.data, 0, matrix.size // columns, columns, None)
     return stored
+
+
+def dequantise(stored, kind):
+    """By the gguf package, or by ggml where the package cannot."""
+    if kind not in ("Q1_0", "Q2_0"):
+        return gguf.dequantize(stored, TYPES[kind])
+    values = np.empty(gguf.quant_shape_from_byte_shape(stored.shape, TYPES[kind]), np.float32)
+    dequantise_row = getattr(GGML, f"dequantize_row_{kind.lower()}")
+    dequantise_row.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64]
+    dequantise_row(stored.ctypes.data, values.ctypes.data, values.size)
+    return values
+
+
+def to_int8_and_back(x):
+    groups = x.unflatten(-1, (-1, 32))
+    scales = groups.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 127
+    return (torch.round(groups / scales) * scales).flatten(-2)
 
 
 def transformers_logits(model, tokens=TOKENS):

@@ -10,11 +10,11 @@
 enum { MAX_HEADER_BYTES = 100 << 20 };
 
 static bool set_type(Entry *entry, Text name, Error *error) {
-    static const FormatId floats[] = {FORMAT_F32, FORMAT_F16, FORMAT_BF16};
+    static const FormatId floats[] = {FORMAT_F32, FORMAT_F16, FORMAT_BF16, FORMAT_F8};
     static const struct {
         const char *name;
         int bytes;
-    } others[] = {{"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"U16", 2},
+    } others[] = {{"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"U16", 2},
                   {"I16", 2},  {"U32", 4}, {"I32", 4}, {"U64", 8},     {"I64", 8},     {"F64", 8}};
     Tensor *tensor = &entry->tensor;
     for (size_t i = 0; i < COUNT_OF(floats); i++)

@@ -30,7 +30,7 @@ static const Weight *transpose(Block b, const Weight *matrix) {
     if (!result)
         return NULL;
     *result = *matrix;
-    if (format_is_quantised(matrix->format)) {
+    if (format_is_quantised(matrix->format) || matrix->scales.data) {
         float *values = net_allocate(b.net, (size_t)matrix->rows * matrix->columns, sizeof *values);
         for (int row = 0; values && row < matrix->rows; row++)
             weight_row_to_floats(matrix, row, values + (size_t)row * matrix->columns);

@@ -1,4 +1,5 @@
 #include "models/model.h"
+#include "models/net/scales.h"
 
 #include <fnmatch.h>
 
@@ -36,14 +37,6 @@ static const Architecture *find_architecture(const Source *source, Error *error)
     return NULL;
 }
 
-static bool refuse_quantised_folder(const Source *source, Error *error) {
-    json_object *quantisation = json_member(source->config, "quantization_config");
-    Text method = json_text(json_member(quantisation, "quant_method"));
-    return !quantisation || text_is(method, "mxfp4") ||
-           fail(error, "quantised safetensors (%.*s) are not supported: use a GGUF file",
-                TEXT_ARGUMENTS(method.length ? method : text_of("quantization_config")));
-}
-
 static bool read_sizes(Net *net, const Architecture *architecture, int context) {
     Model *model = net->model;
     Setting types = settings_find(&net->settings, "layer_types");
@@ -78,7 +71,7 @@ static bool account_for_tensors(Net *net, const Architecture *architecture) {
         const Tensor *tensor = &source->tensors[i];
         if (net->used[i])
             net->model->parameter_count += (int64_t)tensor->count;
-        else if (!matches_any(architecture->unused, tensor->name.data) &&
+        else if (!matches_any(architecture->unused, tensor->name.data) && !is_spare_scale(source, tensor) &&
                  !(architecture->vision && matches_any(architecture->vision->tensors, tensor->name.data)))
             return fail(net->error, "the tensor %.*s is unused: the settings describe a %s of %d layer%s without it",
                         TEXT_ARGUMENTS(tensor->name), architecture->name, net->layer_count,
@@ -107,7 +100,8 @@ static bool record(Model *model, const Source *source, const Architecture *archi
 bool model_record(Model *model, const Source *source, int context, Error *error) {
     *model = (Model){0};
     const Architecture *architecture = source_require_model(source, error) ? find_architecture(source, error) : NULL;
-    if (architecture && refuse_quantised_folder(source, error) && record(model, source, architecture, context, error))
+    if (architecture && require_known_quantisation(source, error) &&
+        record(model, source, architecture, context, error))
         return true;
     model_free(model);
     return fail_in(error, "%s", source->path);

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "models/net/experts.h"
+#include "models/net/scales.h"
 
 const Weight *weight_runs(Block b, const Weight *matrix, int first, int run, int step) {
     Weight *part = net_allocate(b.net, 1, sizeof *part);
@@ -35,7 +36,8 @@ static const Weight *own_part(Block b, const Weight *whole, Change change) {
 // Matrix `index` of a tensor that holds `count`, as [rows][columns] whichever way it is stored.
 static const Weight *bind_member(Block b, const NamedTensor *found, int count, int index, int64_t rows, int64_t columns,
                                  bool transposed) {
-    Weight *weight = bind_matrices(b, found, count, transposed ? columns : rows, transposed ? rows : columns);
+    Weight *weight = transposed ? bind_matrices(b, found, count, columns, rows)
+                                : bind_scaled_matrices(b, found, count, rows, columns);
     if (!weight)
         return NULL;
     *weight = weight_skip_rows(weight, (int64_t)index * weight->rows);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "models/net/net.h"
+#include "models/net/scales.h"
 
 NamedTensor find_member(Block b, const char *name, int member, const char *suffix) {
     char scoped[MAX_NAME];
@@ -49,7 +49,7 @@ static ShapeText show_shape(const int64_t *shape, int rank) {
     return shown;
 }
 
-Weight *bind_matrices(Block b, const NamedTensor *found, int count, int64_t rows, int64_t columns) {
+Weight *bind_any_matrices(Block b, const NamedTensor *found, int count, int64_t rows, int64_t columns) {
     const Tensor *tensor = found->tensor;
     int skipped = count > 1 ? 0 : rows > 1 ? 1 : 2;
     if (!tensor)
@@ -89,9 +89,10 @@ const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t colum
         return NULL;
     NamedTensor found = find(b, name, ".weight");
     if (found.change == FIRST_HALF || found.change == SECOND_HALF)
-        return weight_rows(b, bind(b, &found, 2 * rows, columns), found.change == FIRST_HALF ? 0 : rows, rows);
+        return weight_rows(b, bind_scaled_matrices(b, &found, 1, 2 * rows, columns),
+                           found.change == FIRST_HALF ? 0 : rows, rows);
     bool transposed = found.change == TRANSPOSED;
-    Weight *weight = bind(b, &found, transposed ? columns : rows, transposed ? rows : columns);
+    Weight *weight = transposed ? bind(b, &found, columns, rows) : bind_scaled_matrices(b, &found, 1, rows, columns);
     if (!weight)
         return NULL;
     weight->rows = (int)rows;
