@@ -95,6 +95,12 @@ def test_a_title_request_and_an_undone_edit_keep_the_cache(server):
         assert reused == prompt - 1
 
 
+def inspect_as_served(inlay, model):
+    """On one thread, since each adds to what a model holds."""
+    one = {min(os.sched_getaffinity(0))}
+    return json.loads(inlay("inspect", model, "--json", preexec_fn=lambda: os.sched_setaffinity(0, one)))
+
+
 def resident_bytes(server):
     return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
@@ -113,7 +119,7 @@ def test_256_clients_at_once_and_those_that_leave_or_stall_keep_memory_flat(inla
         server.wait_until_idle()
         return resident_bytes(server)
 
-    budget = json.loads(inlay("inspect", actor, "--json"))["held_bytes"] + 30_000_000
+    budget = inspect_as_served(inlay, actor)["held_bytes"] + 30_000_000
     # The address sanitizer would otherwise hold freed memory back, in its quarantines and its allocator.
     prompt_release = ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0:allocator_release_to_os_interval_ms=0"
     env = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + prompt_release + ":malloc_context_size=0"}
@@ -192,7 +198,7 @@ def test_sigterm_ends_requests_with_an_error_and_logs_no_prompt(inlay, actor):
 def test_models_share_one_budget_and_leave_when_idle(inlay, talker, tmp_path):
     for name in "abc":
         shutil.copytree(talker.folder, tmp_path / name)
-    budget = int(2.9 * json.loads(inlay("inspect", talker.folder, "--json"))["held_bytes"])
+    budget = int(2.9 * inspect_as_served(inlay, talker.folder)["held_bytes"])
     with Server(inlay, tmp_path / "a", f"{tmp_path}/b/", tmp_path / "c", "--memory", budget) as server:
         assert server.loaded() == ["a", "b"]
         for name in "ac":
@@ -219,14 +225,15 @@ def test_models_share_one_budget_and_leave_when_idle(inlay, talker, tmp_path):
 
 
 def test_a_prompt_past_the_cache_budget_evicts_an_idle_model_or_gets_both_sizes(inlay, talker, actor):
-    facts = json.loads(inlay("inspect", actor, "--json"))
+    facts = inspect_as_served(inlay, actor)
     weights, per_token = facts["held_bytes"], facts["cache_bytes_per_token"]
-    with Server(inlay, actor, talker.folder, "--memory", 2 * weights + 8192 * per_token) as server:
-        most = (8192 + weights // per_token) // 64 * 64
+    most = 8192
+    with Server(inlay, actor, "--memory", weights + most * per_token) as server:
         error = server.ask("/v1/completions", {"prompt": [5] * (most + 1)})
         assert (error.status, error.json["error"]["code"]) == (400, "context_length_exceeded")
         assert re.search(f"{most + 1} tokens.*--memory.* {most},", error.json["error"]["message"])
         assert f"> {most} maximum" in server.refusal("/v1/messages", {"messages": user("a " * most)})
+    with Server(inlay, actor, talker.folder, "--memory", 2 * weights + 8192 * per_token) as server:
         assert len(server.loaded()) == 2
         request = {"prompt": [5] * 4200, "max_tokens": 1}
         busy = server.send(CHAT, ENDLESS | {"model": talker.folder.name, "n": 128, "max_tokens": 4000})

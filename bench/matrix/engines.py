@@ -235,7 +235,7 @@ def run_ik_bench(work: Work, trials: list[Trial], repack: bool, repeats: int) ->
     # Only its log has the time of a prompt that generation follows.
     logged = re.findall(r"prompt eval time = +([\d.]+) ms / +(\d+) tokens", result.stderr)
     prompts = {int(tokens) // repeats: float(milliseconds) / 1e3 / repeats for milliseconds, tokens in logged}
-    rates = {}
+    rates: Rates = {}
     for test in json.loads(re.findall(r"^\[$.*^\]$", result.stdout, re.DOTALL | re.MULTILINE)[0]):
         trial = next(trial for trial in trials if (trial.prompt, trial.steps) == (test["n_prompt"], test["n_gen"]))
         seconds = min(test["samples_ns"]) / 1e9
