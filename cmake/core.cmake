@@ -10,6 +10,7 @@ target_link_libraries(inlay_core PUBLIC Threads::Threads m)
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)
 set_source_files_properties(${vectorised_sources} PROPERTIES COMPILE_OPTIONS -O3)
+set_property(SOURCE src/quant/fit.c APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 
 # The tiles touch only mapped memory, where a sanitizer sees no bounds, and would take minutes to instrument.
 if(INLAY_SANITIZE)

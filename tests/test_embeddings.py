@@ -135,6 +135,8 @@ def test_qwen3_reranker(inlay, tmp_path, kind):
     model.save(str(tmp_path / "current"), create_model_card=False)
     found = rerank(inlay, tmp_path / "current")
     assert distance(found, model.predict([(QUERY, text) for text in TEXTS])) < TOLERANCE
+    inlay("convert", tmp_path / "current", tmp_path / "converted.gguf", "--type", "F32")
+    assert np.array_equal(rerank(inlay, tmp_path / "converted.gguf"), found)
     if kind is CLASSIFIER:
         assert "no template" in inlay.refuses("rerank", folder, "a", "b")
         return

@@ -47,7 +47,7 @@ typedef struct Command {
 } Command;
 
 extern const Command run_command, serve_command, pull_command, list_command, inspect_command, tokenize_command,
-    template_command, logits_command, embed_command, rerank_command, bench_command;
+    template_command, logits_command, embed_command, rerank_command, convert_command, perplexity_command, bench_command;
 
 // Parses what follows the command's name, argv[0], and runs it or shows its help.
 int command_run(const Command *command, int argc, char **argv);

@@ -109,6 +109,7 @@ static const Option options[] = {
     {"cache", OPTION_TEXT, "TYPE", "work it out for a cache of f16 (the default) or q8", 0},
     {"memory", OPTION_SIZE, "SIZE", "work out which weights fit in this much", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
+    {"quantize", OPTION_TEXT, "TYPE", "work out the types and memory as if quantised at load", 0},
     {"graph", OPTION_FLAG, NULL, "print the graph and its memory plan", 0},
     {"after", OPTION_TEXT, "PASS", "print the graph after this pass, or none", 0},
     {"graphviz", OPTION_FLAG, NULL, "print the graph for Graphviz", 0},

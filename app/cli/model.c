@@ -14,6 +14,7 @@ const Option model_options[] = {
     {"cache", OPTION_TEXT, "TYPE", "f16 (the default), or q8 for keys and values in about half the memory", 0},
     {"memory", OPTION_SIZE, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
+    {"quantize", OPTION_TEXT, "TYPE", "quantise the weights at load, as `inlay convert --type` would", 0},
     {0},
 };
 

@@ -4,7 +4,7 @@
 //            unless noted. JSON with an unknown key, or a value of the wrong type, is refused by name.
 // Ownership  Arguments are only borrowed. A result that is neither const nor a handle goes to inlay_free(). Handles may
 //            be closed in any order: each keeps what it needs alive. Closing or freeing NULL does nothing.
-// Threads    A model or scheduler may be used from many threads at once; a session, reply or batch from one at a time.
+// Threads    A model or scheduler may be used from many threads at once; the other handles from one at a time.
 // Text       Strings are UTF-8 and end in a NUL. Text that may hold NULs has a length in bytes as well.
 #ifndef INLAY_INLAY_H
 #define INLAY_INLAY_H
@@ -21,6 +21,7 @@ typedef struct inlay_session inlay_session;
 typedef struct inlay_scheduler inlay_scheduler;
 typedef struct inlay_reply inlay_reply;
 typedef struct inlay_batch inlay_batch;
+typedef struct inlay_job inlay_job;
 
 const char *inlay_version(void);
 const char *inlay_last_error(void); // This thread's; valid until its next failure.
@@ -214,6 +215,27 @@ void inlay_batch_cancel(inlay_batch *batch);
 
 // JSON: "dimensions", the counts of "texts", "tokens" and "truncated_texts", and "done_texts" and "done_tokens".
 char *inlay_batch_summary(inlay_batch *batch);
+
+// Jobs: converting and evaluating
+
+// Plans a GGUF file and takes its room on the disk. It gets its name in the job's last step, and closing the job before
+// then leaves nothing. `options` is JSON, such as {"type": "Q4_K_M", "calibration": "A long text", "force": true}.
+inlay_job *inlay_convert_open(inlay_model *model, const char *path, const char *options);
+
+// Scores a text, and with a `reference`, which may be NULL, compares the two models' predictions. `options` is NULL or
+// JSON, such as {"passage": 512, "max_tokens": 10000}.
+inlay_job *inlay_perplexity_open(inlay_model *model, inlay_model *reference, const char *text, uint64_t length,
+                                 const char *options);
+void inlay_job_close(inlay_job *job);
+
+// Does a little of the work. Returns 1 while there is more, and then 0.
+int32_t inlay_job_next(inlay_job *job);
+
+// Makes inlay_job_next fail soon. Safe from any thread and from a signal handler.
+void inlay_job_cancel(inlay_job *job);
+
+// JSON: its "stage", how much of that is "done" and its "total", and the results so far.
+char *inlay_job_summary(inlay_job *job);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

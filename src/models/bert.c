@@ -6,6 +6,8 @@
 static Value add_token_types(Block b, Value x) {
     // GGUF may store one row as a vector.
     int64_t rows = stored_rows(b, "token_types");
+    if (transcribes(b))
+        blueprint_put_number(b.net->transcript->blueprint, "tokenizer.ggml.token_type_count", FIELD_U32, (double)rows);
     if (rows == 1 || rows == b.net->width)
         return add(b, x, constant(b, bind_vector(b, "token_types", ".weight", b.net->width)));
     const Weight *table = bind_matrix(b, "token_types", rows, b.net->width);
@@ -19,7 +21,8 @@ static Value add_positions(Block b, Value x) {
     const Weight *table = bind_matrix(b, "position_embd", model->trained_context, b.net->width);
     model->trained_context -= skipped;
     model->context = (int)smaller(model->context, model->trained_context);
-    table = weight_rows(b, table, skipped, model->trained_context);
+    table = note_weight(b, "position_embd", ".weight", weight_rows(b, table, skipped, model->trained_context));
+    forget_setting(b, "model_type");
     return add(b, x, emit(b, (Node){.op = OP_LOOKUP, .lookup = {.table = table, .by_position = true}}));
 }
 

@@ -42,6 +42,9 @@ static Value deci(Net *net) {
         b.rope_neighbours = true;
         if (has_setting(b, "block_configs"))
             b = described(b);
+        state_size(b, "attention.head_count", b.head_count);
+        state_size(b, "attention.head_count_kv", b.kv_head_count);
+        state_size(b, "feed_forward_length", b.ffn_width);
         if (b.kv_head_count)
             x = attention_sublayer(b, x);
         else if (b.head_count)

@@ -58,6 +58,9 @@ static HeadMatrices bind_heads(Block b, Sizes s) {
         keys[head].weight = transpose(b, weight_rows(b, whole, head * step, s.plain));
         values[head].weight = weight_rows(b, whole, head * step + s.plain, s.value);
     }
+    forget_weight(b, "attn_kv_b.weight");
+    note_stack(b, "attn_k_b", keys, b.head_count);
+    note_stack(b, "attn_v_b", values, b.head_count);
     return (HeadMatrices){keys, values};
 }
 
@@ -77,6 +80,7 @@ static Value latent_norm(Block b, const char *name, Value x) {
 
 static Value queries(Block b, Sizes s, const Projection *key_matrices, Value x) {
     int rank = size_setting(b, "attention.q_lora_rank", 0), size = s.plain + s.rotated;
+    state_size(b, "attention.q_lora_rank", rank);
     if (rank)
         x = latent_norm(b, "attn_q_a_norm", project(biased_if(b, "attention_bias"), "attn_q_a", x, rank));
     const Weight *whole = bind_matrix(b, rank ? "attn_q_b" : "attn_q", (int64_t)b.head_count * size, width_of(b, x));
@@ -91,6 +95,8 @@ static double yarn_gain(Block b) {
         return 1;
     double weight = is_gguf(b) ? positive_setting(b, "rope.scaling.yarn_log_multiplier", 0)
                                : 0.1 * positive_setting(b, "rope.scaling.mscale_all_dim", 0);
+    if (weight != 0)
+        state_real(b, "rope.scaling.yarn_log_multiplier", weight);
     return pow(1 + weight * log(fmax(positive_setting(b, "rope.scaling.factor", REQUIRED), 1)), 2);
 }
 
@@ -110,6 +116,9 @@ static Value latent_attention(Block b, Value x) {
     Value latent = latent_norm(b, "attn_kv_a_norm", slice(b, both, 0, s.latent));
     Value key = join(b, 1, latent, rope(b, slice(b, both, s.latent, s.rotated)));
     Value heads = by_head(b, matrices.values, attend_to(b, q, remember_latent(b, key, latent)));
+    state_size(b.net->top, "attention.key_length", (int64_t)s.latent + s.rotated);
+    state_size(b.net->top, "attention.value_length", s.latent);
+    state_size(b.net->top, "attention.key_length_mla", (int64_t)s.plain + s.rotated);
     return linear(biased_if(b, "attention_bias"), "attn_output", heads);
 }
 
@@ -124,6 +133,7 @@ static bool scores_by_sigmoid(Block b) {
         refuse(b, "unknown scoring_func \"%.*s\"", TEXT_ARGUMENTS(name));
     if (function != SOFTMAX && function != SIGMOID)
         refuse(b, "unknown expert_gating_func %d", function);
+    state_size(b, "expert_gating_func", function);
     return function == SIGMOID;
 }
 
@@ -133,6 +143,10 @@ static Value ffn(Block b, Value x) {
     Experts e = grouped_experts(b, scores_by_sigmoid(b));
     if (text_is(text_setting(b, "topk_method", ""), "greedy"))
         e.route.group_count = 0;
+    if (!e.route.group_count) {
+        forget_setting(b, "expert_group_count");
+        forget_setting(b, "expert_group_used_count");
+    }
     return expert_ffn(b, e, x);
 }
 

@@ -26,6 +26,8 @@ static Block gemma4_block(Net *net, int layer) {
     }
     if (shares_cache(b) && flag_setting(b, "use_double_wide_mlp", false) && b.ffn_width <= MAX_WIDTH)
         b.ffn_width *= 2;
+    forget_setting(b, "use_double_wide_mlp");
+    state_flag(b, "attention.sliding_window_pattern", slides(b));
     return b;
 }
 
@@ -98,6 +100,7 @@ static Value gemma4(Net *net) {
     Value x = scale(net->top, embed(net, "token_embd"), sqrt(net->width)), caches[2] = {0};
     int size = size_setting(net->top, "embedding_length_per_layer_input",
                             has_weight(net->top, "per_layer_token_embd") ? 256 : 0);
+    state_size(net->top, "embedding_length_per_layer_input", size);
     Value embeddings = size ? embed_for_layers(net->top, x, size) : NO_VALUE;
     for (int i = 0; i < net->layer_count; i++) {
         Block b = gemma4_block(net, i);

@@ -15,6 +15,7 @@ static Value record_layers(Net *net, Value (*layer)(Block b, Value x)) {
             b.rope = ROPE_NONE;
         x = layer(b, x);
     }
+    state_real(top, "logit_scale", positive_setting(top, "logit_scale", 1));
     x = rms_norm(top, "output_norm", wanted(net, x));
     return logits(net, scale(top, x, 1 / positive_setting(top, "logit_scale", 1)));
 }
@@ -23,6 +24,7 @@ static Value hybrid_layer(Block b, Value x) {
     b.rope_neighbours = true;
     if (!is_gguf(b) && !text_is(text_setting(b, "position_embedding_type", ""), "rope"))
         b.rope = ROPE_NONE;
+    state_flag(b.net->top, "rope.scaling.finetuned", b.rope != ROPE_NONE);
     if (layer_recurs(b))
         x = add(b, x, scale(b, mamba2_mixer(b, rms_norm(b, "attn_norm", x)), b.residual_scale));
     else

@@ -13,7 +13,9 @@ static bool attends(Block b) {
 static bool has_experts(Block b) {
     if (is_gguf(b))
         return has_weight(b, "ffn_gate_inp");
-    return size_setting(b, "expert_count", REQUIRED) > 1 && is_due(b, "expert_layer_period", "expert_layer_offset");
+    int count = size_setting(b, "expert_count", REQUIRED);
+    state_size(b, "expert_count", count > 1 ? count : 0);
+    return count > 1 && is_due(b, "expert_layer_period", "expert_layer_offset");
 }
 
 static Value mixture(Block b, Value x) {

@@ -7,6 +7,7 @@
 
 static Value short_convolution(Block b, Value x) {
     int width = b.net->width;
+    state_size(b, "attention.head_count_kv", 0);
     Value all = project(b, "shortconv.in_proj", x, 3 * (int64_t)width);
     Value before = slice(b, all, 0, width), after = slice(b, all, width, width);
     x = multiply(b, before, slice(b, all, 2 * width, width));

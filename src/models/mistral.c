@@ -44,6 +44,8 @@ static Value mistral(Net *net) {
         Block b = block(net, i);
         b.window = layer_slides(b, 0) ? size_setting(b, "attention.sliding_window", 0) : 0;
         b.yarn_weight = (float)optional_setting(b, "rope.scaling.yarn_log_multiplier");
+        if (transcribes(b) && has_setting(b, "rope.scaling.mscale") && has_setting(b, "rope.scaling.mscale_all_dim"))
+            state_real(b, "rope.scaling.yarn_log_multiplier", positive_setting(b, "rope.scaling.mscale_all_dim", 1));
         b.query_factors = factors;
         x = llama_layer(b, x);
     }

@@ -17,6 +17,10 @@ Value mllama_cross_heads(Block b, const char *name, const char *norm, Value x, i
     if (!gains)
         return NO_VALUE;
     weight_row_to_floats(stored, 0, gains + count * size);
+    char matrix[MAX_NAME];
+    names_spell(matrix, "", name, NO_LAYER, ".weight");
+    if (noted(b, matrix))
+        noted(b, matrix)->parts->interleaved = b.head_size;
     bool interleaves = is_gguf(b);
     for (size_t i = 0; i < count * size; i++)
         gains[i] = gains[count * size + (interleaves ? i % size / 2 + i % size % 2 * (size / 2) : i % size)];

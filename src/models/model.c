@@ -80,8 +80,10 @@ static bool account_for_tensors(Net *net, const Architecture *architecture) {
     return true;
 }
 
-static bool record(Model *model, const Source *source, const Architecture *architecture, int context, Error *error) {
+static bool record(Model *model, const Source *source, const Architecture *architecture, int context,
+                   Transcript *transcript, Error *error) {
     Net net = {.model = model, .settings = {source, architecture->name, &architecture->naming, NULL}, .error = error};
+    net.transcript = transcript;
     net.top = (Block){.net = &net, .layer = NO_LAYER};
     net.used = net_allocate(&net, source->tensor_count, sizeof *net.used);
     if (architecture->defaults)
@@ -92,19 +94,30 @@ static bool record(Model *model, const Source *source, const Architecture *archi
         model->graph.output = architecture->record(&net);
     model->output_width = width_of(net.top, model->graph.output);
     model->vocabulary_size = model->embedder.task && net.embeddings ? net.embeddings->rows : model->output_width;
+    state_size(net.top, "block_count", model->layer_count);
+    state_size(net.top, "context_length", model->trained_context);
+    state_size(net.top, "vocab_size", model->vocabulary_size);
     json_object_put(net.settings.defaults);
     buffer_free(&net.ropes);
     return !net_failed(&net) && account_for_tensors(&net, architecture);
 }
 
-bool model_record(Model *model, const Source *source, int context, Error *error) {
+static bool find_and_record(Model *model, const Source *source, int context, Transcript *transcript, Error *error) {
     *model = (Model){0};
     const Architecture *architecture = source_require_model(source, error) ? find_architecture(source, error) : NULL;
     if (architecture && require_known_quantisation(source, error) &&
-        record(model, source, architecture, context, error))
+        record(model, source, architecture, context, transcript, error))
         return true;
     model_free(model);
     return fail_in(error, "%s", source->path);
+}
+
+bool model_record(Model *model, const Source *source, int context, Error *error) {
+    return find_and_record(model, source, context, NULL, error);
+}
+
+bool model_transcribe(Model *model, const Source *folder, Transcript *transcript, Error *error) {
+    return find_and_record(model, folder, 0, transcript, error);
 }
 
 void model_free(Model *model) {

@@ -23,4 +23,8 @@ typedef struct {
 // checks every tensor's presence, shape and type, and that none is left over. The source must outlive the model. After
 // a failure there is nothing to free.
 bool model_record(Model *model, const Source *source, int context, Error *error);
+// The same for a folder, with net/transcript.h's notes.
+struct Transcript;
+bool model_transcribe(Model *model, const Source *folder, struct Transcript *transcript, Error *error);
+
 void model_free(Model *model);

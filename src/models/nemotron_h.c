@@ -28,6 +28,9 @@ static Value mixture(Block b, Value x) {
     Block outer = biased_if(b, "mlp_bias");
     int stored = is_gguf(b) ? (int)smaller(stored_rows(b, "ffn_latent_down"), MAX_WIDTH + 1) : 0;
     int latent = size_setting(b, "moe_latent_size", stored);
+    state_size(b, "feed_forward_length", e.width);
+    if (transcribes(b))
+        b.net->transcript->architecture = nemotron_h_moe_architecture.name;
     Value routes = route(b, e, x);
     Value routed = routed_ffn(b, e, latent ? project(outer, "ffn_latent_down", x, latent) : x, routes);
     routed = latent ? linear(outer, "ffn_latent_up", routed) : routed;
@@ -35,6 +38,9 @@ static Value mixture(Block b, Value x) {
 }
 
 static Value mix(Block b, Value x) {
+    // GGUF tells a layer's kind by which of these it has.
+    state_size(b, "attention.head_count_kv", 0);
+    state_size(b, "feed_forward_length", 0);
     switch (layer_kind(b)) {
     case MAMBA:
         return mamba2_mixer(b, x);
@@ -54,6 +60,8 @@ static Value nemotron_h(Net *net) {
         Block b = block(net, i);
         x = add(b, x, mix(b, rms_norm(b, "attn_norm", x)));
     }
+    const char *epsilon = "attention.layer_norm_rms_epsilon"; // llama.cpp wants it under both keys.
+    state_real(net->top, "attention.layer_norm_epsilon", positive_setting(net->top, epsilon, REQUIRED));
     return normed_logits(net, x);
 }
 

@@ -3,6 +3,32 @@
 #include "models/net/recurrent.h"
 #include "models/vision/tower.h"
 
+// Reorders a tensor's value heads, which start at `first`, so that they take the key heads in turn.
+static void cycle_heads(Block b, const LinearAttend *heads, const char *name, bool by_row, int first) {
+    PlannedTensor *entry = noted(b, name);
+    int count = !entry ? 0 : by_row ? entry->parts->rows : entry->columns;
+    int *order = entry ? net_allocate(b.net, count, sizeof *order) : NULL;
+    if (!order)
+        return;
+    int size = (count - first) / heads->head_count, sharing = heads->head_count / heads->key_head_count;
+    for (int i = 0; i < count; i++) {
+        int head = (i - first) / size, stored = head % heads->key_head_count * sharing + head / heads->key_head_count;
+        order[i] = i < first ? i : i + (stored - head) * size;
+    }
+    *(by_row ? &entry->row_order : &entry->column_order) = order;
+}
+
+static void state_delta_net(Block b, const LinearAttend *heads, int key_width, int value_width) {
+    state_size(b, "ssm.inner_size", value_width);
+    rename_noted(b, "ssm_dt", "ssm_dt.bias");
+    cycle_heads(b, heads, "attn_qkv.weight", true, 2 * key_width);
+    cycle_heads(b, heads, "ssm_conv1d.weight", true, 2 * key_width);
+    for (const char *const *name = STRINGS("attn_gate.weight", "ssm_alpha.weight", "ssm_beta.weight"); *name; name++)
+        cycle_heads(b, heads, *name, true, 0);
+    for (const char *const *name = STRINGS("ssm_dt.bias", "ssm_a", "ssm_out.weight"); *name; name++)
+        cycle_heads(b, heads, *name, false, 0);
+}
+
 static Value delta_net(Block b, Value x) {
     LinearAttend heads = {.rule = RULE_DELTA,
                           .head_count = count_setting(b, "ssm.time_step_rank", REQUIRED),
@@ -30,8 +56,10 @@ static Value delta_net(Block b, Value x) {
     Value steps = activate(b, ACTIVATION_SOFTPLUS, matmul(b, alpha, step_bias, x));
     Value decays = multiply(b, steps, constant(b, bind_vector(b, "ssm_a", "", heads.head_count)));
     heads.vectors[LINEAR_GAIN] = bind_vector(b, "ssm_norm", ".weight", value_size);
-    return linear(b, "ssm_out",
-                  emit(b, (Node){OP_LINEAR_ATTEND, {q, k, v, decays, gates, rates}, .linear_attend = heads}));
+    Value result = linear(b, "ssm_out",
+                          emit(b, (Node){OP_LINEAR_ATTEND, {q, k, v, decays, gates, rates}, .linear_attend = heads}));
+    state_delta_net(b, &heads, (int)key_width, (int)value_width);
+    return result;
 }
 
 // "attn_q" holds each head's query and then its gate.
@@ -63,10 +91,14 @@ static bool is_recurrent(Block b) {
 static Value record_layers(Net *net, bool has_experts) {
     net->top.rope_axes = interleaved_rope_axes(net->top);
     Value x = or_image_rows(net, embed(net, "token_embd"));
-    for (int i = 0, count = without_prediction_layers(net); i < count; i++) {
+    for (int i = 0, interval = 0, count = without_prediction_layers(net); i < count; i++) {
         Block b = block(net, i);
         Value h = rms_norm(b, "attn_norm", x);
-        x = add(b, x, is_recurrent(b) ? delta_net(b, h) : gated_attention(b, h));
+        bool recurs = is_recurrent(b);
+        state_flag(b, "attention.recurrent_layers", recurs);
+        if (!recurs && !interval)
+            state_size(net->top, "full_attention_interval", interval = i + 1);
+        x = add(b, x, recurs ? delta_net(b, h) : gated_attention(b, h));
         h = rms_norm(b, "post_attention_norm", x);
         x = add(b, x, has_experts ? expert_ffn(b, experts(b), h) : gated_ffn(b, ACTIVATION_SILU, h));
     }

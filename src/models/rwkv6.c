@@ -11,6 +11,7 @@ static void mix_inputs(Block b, Value x, Value mixed[MIX_COUNT]) {
     Value first = blend(b, x, previous, constant(b, channel_vector(b, "time_mix_lerp_x", ".weight")));
     Value narrow = activate(b, ACTIVATION_TANH, project(b, "time_mix_w1", first, stored_rows(b, "time_mix_w1")));
     int rank = width_of(b, narrow) / MIX_COUNT;
+    state_size(b, "time_mix_extra_dim", rank);
     const Projection *widenings = bind_stack(b, "time_mix_w2", MIX_COUNT, b.net->width, rank);
     for (int i = 0; widenings && i < MIX_COUNT; i++) {
         Value share = matmul(b, widenings[i].weight, NULL, slice(b, narrow, i * rank, rank));
@@ -31,6 +32,8 @@ static Value time_mix(Block b, Value x) {
     heads.rule = RULE_ADD;
     heads.decay_scale = -1;
     heads.vectors[LINEAR_BONUS] = channel_vector(b, "time_mix_first", ".weight");
+    reshape_noted(b, "time_mix_first.weight", heads.head_count, size_setting(b, "wkv.head_size", 0));
+    state_size(b, "time_decay_extra_dim", stored_rows(b, "time_mix_decay_w1"));
     return linear(b, "time_mix_output", emit(b, (Node){OP_LINEAR_ATTEND, {r, k, v, w, g}, .linear_attend = heads}));
 }
 

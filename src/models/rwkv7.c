@@ -35,6 +35,22 @@ static Value time_mix(Block b, Value x, Value *first_values) {
     return linear(b, "time_mix_output", emit(b, (Node){OP_LINEAR_ATTEND, {r, k, v, w, g, a}, .linear_attend = heads}));
 }
 
+// GGUF files give the first layer a value mix too, which nothing reads.
+static void state_ranks(Net *net) {
+    static const char *const mixes[][2] = {{"time_mix_a0.weight", "time_mix_v0"},
+                                           {"time_mix_a1.weight", "time_mix_v1"},
+                                           {"time_mix_a2.weight", "time_mix_v2"}};
+    Block first = block(net, 0), last = block(net, net->layer_count - 1);
+    state_size(net->top, "attention.decay_lora_rank", stored_rows(last, "time_mix_w1"));
+    state_size(net->top, "attention.iclr_lora_rank", stored_rows(last, "time_mix_a1"));
+    state_size(net->top, "attention.value_residual_mix_lora_rank", stored_rows(last, "time_mix_v1"));
+    state_size(net->top, "attention.gate_lora_rank", stored_rows(last, "time_mix_g1"));
+    for (int i = 0; i < 3; i++) {
+        const PlannedTensor *like = noted(first, mixes[i][0]);
+        note_weight(first, mixes[i][1], ".weight", like ? like->parts : NULL);
+    }
+}
+
 static Value rwkv7(Net *net) {
     Value x = rwkv_embed(net), first_values = NO_VALUE;
     for (int i = 0; i < net->layer_count; i++) {
@@ -43,6 +59,7 @@ static Value rwkv7(Net *net) {
         Value h = rwkv_norm(b, "attn_norm_2", x);
         x = add(b, x, channel_mix(b, h, previous_token(b, h)));
     }
+    state_ranks(net);
     return rwkv_logits(net, x);
 }
 

@@ -12,6 +12,7 @@ static Shares read_shares(Block b) {
     float values[2] = {0};
     if (!is_gguf(b)) {
         list_setting(b, "bskcn_tv", 2, values);
+        note_floats(b, "bskcn_tv.weight", (float[]){values[1], 1 - values[1]}, 2);
         return (Shares){values[1], 1 - values[1]};
     }
     const Weight *stored = bind_vector(b, "bskcn_tv", ".weight", 2);
@@ -22,9 +23,12 @@ static Shares read_shares(Block b) {
 
 // The first two marks save to a slot each, and the last two blend from them.
 static bool is_marked(Block b, int mark) {
-    char key[MAX_NAME];
-    names_spell(key, "", is_gguf(b) ? "attention.block_skip_connection.#" : "bskcn_#", mark + !is_gguf(b), "");
-    return is_gguf(b) ? flag_setting(b, key, false) : lists_layer(b, key);
+    char key[MAX_NAME], list[MAX_NAME];
+    names_spell(key, "", "attention.block_skip_connection.#", mark, "");
+    names_spell(list, "", "bskcn_#", mark + 1, "");
+    bool marked = is_gguf(b) ? flag_setting(b, key, false) : lists_layer(b, list);
+    state_flag(b, key, marked);
+    return marked;
 }
 
 static Value solar(Net *net) {
@@ -33,6 +37,7 @@ static Value solar(Net *net) {
     for (int i = 0; i < net->layer_count; i++) {
         Block b = block(net, i);
         b.window = size_setting(b, "attention.sliding_window", is_gguf(b) ? 2047 : 0);
+        state_size(b, "attention.sliding_window", b.window);
         for (int slot = 0; slot < SLOT_COUNT; slot++)
             if (is_marked(b, slot))
                 saved[slot] = x;

@@ -74,4 +74,10 @@ struct ImageEncoder {
 // the source must outlive the encoder. After a failure there is nothing to free.
 bool image_encoder_record(ImageEncoder *encoder, const Model *model, const Source *source, const char *mmproj,
                           Error *error);
+
+// The same for a folder that holds an encoder. `text` is the transcript of its decoder.
+bool holds_encoder(const Source *source, const Vision *vision);
+bool image_encoder_transcribe(ImageEncoder *encoder, const Model *model, const Source *folder,
+                              struct Transcript *transcript, struct Transcript *text, Error *error);
+
 void image_encoder_free(ImageEncoder *encoder);

@@ -139,7 +139,8 @@ static bool check_rows(const Engine *engine, const Feed *feed, Error *error) {
         return fail(error, "the model %s rows of floats", feed->inputs ? "does not take" : "needs");
     if (!feed->tokens && (feed->sequence || engine->token_limit != INT_MAX))
         return fail(error, "the model needs tokens");
-    if (is_whole(engine, feed) && engine->cache.layout.state_bytes)
+    if ((feed->bidirectional || (engine->reads_spans && feed->count > MAX_STEP_TOKENS)) &&
+        engine->cache.layout.state_bytes)
         return fail(error, "the tokens of a recurrent model cannot see later ones");
     if (feed->padding < 0 || feed->padding >= feed->count)
         return fail(error, "%d of %d tokens cannot be padding", feed->padding, feed->count);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "files/blueprint.h"
 
 typedef struct {
     const char *key, *gguf_key;
@@ -66,6 +67,13 @@ void sampling_describe(const Sampling *sampling, Buffer *out) {
                 *comma = '.';
     }
     buffer_print(out, "}");
+}
+
+void sampling_save(const Sampling *sampling, Blueprint *out) {
+    for (const Setting *setting = settings; setting < settings + COUNT_OF(settings); setting++)
+        if (setting->gguf_key && *value_of(sampling, setting) != *value_of(&unstated, setting))
+            blueprint_put_number(out, setting->gguf_key, setting->whole ? FIELD_I32 : FIELD_F32,
+                                 *value_of(sampling, setting));
 }
 
 static bool read_metadata(Sampling *sampling, const Metadata *metadata, Error *error) {

@@ -29,5 +29,9 @@ void generation_config_free(GenerationConfig *config);
 bool sampling_update(Sampling *sampling, const json_object *object, Error *error);
 bool sampling_has_key(const char *key);
 
+// Puts those that differ from the usual ones under GGUF's keys.
+struct Blueprint;
+void sampling_save(const Sampling *sampling, struct Blueprint *out);
+
 // Appends a JSON object.
 void sampling_describe(const Sampling *sampling, Buffer *out);

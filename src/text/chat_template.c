@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "files/blueprint.h"
 #include "files/impostor.h"
 #include "files/source.h"
 #include "text/conversation.h"
@@ -179,6 +180,14 @@ void chat_template_close(ChatTemplate *chat) {
 Text chat_template_source(const ChatTemplate *chat) {
     return buffer_text(
         &chat->variants[chat->variants[VARIANT_DEFAULT].jinja ? VARIANT_DEFAULT : VARIANT_TOOL_USE].source);
+}
+
+void chat_template_save(const ChatTemplate *chat, Blueprint *out) {
+    for (VariantIndex index = 0; index < VARIANT_COUNT; index++) {
+        Text source = buffer_text(&chat->variants[index].source);
+        if (source.length)
+            blueprint_put_text(out, places[index].key, text_is(source, world_template) ? text_of(world_name) : source);
+    }
 }
 
 bool chat_template_is_deaf(const ChatTemplate *chat) {

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 
+struct Blueprint;
 struct json_object;
 struct Source;
 struct Tokenizer;
@@ -23,6 +24,7 @@ bool chat_template_open(ChatTemplate **chat, const struct Source *source, const 
 void chat_template_close(ChatTemplate *chat);
 
 Text chat_template_source(const ChatTemplate *chat);
+void chat_template_save(const ChatTemplate *chat, struct Blueprint *out); // As GGUF's fields.
 
 // Whether it leaves a user's words out of the prompt.
 bool chat_template_is_deaf(const ChatTemplate *chat);

@@ -10,6 +10,7 @@ Value embed(Net *net, const char *name) {
         name = "output";
     int rows = count_setting(b, "vocab_size", (int)smaller(stored_rows(b, name), MAX_WIDTH));
     net->embeddings = bind_matrix(b, name, rows, net->width);
+    rename_noted(b, "output.weight", "token_embd.weight");
     return emit(b, (Node){.op = OP_LOOKUP, .lookup = {.table = net->embeddings}});
 }
 
@@ -74,7 +75,10 @@ Value layer_norm(Block b, const char *name, Value x) {
 static Value emit_store(Block b, Value keys, Value values, bool latent) {
     if (!flag_setting(b, "attention.causal", true))
         refuse(b, "attention that is not causal is not supported");
-    Store store = {.head_count = b.kv_head_count, .window = b.window, .latent = latent};
+    // This key is Inlay's own, for windows that an architecture's GGUF files have no way to state.
+    int window = size_setting(b, "attention.layer_windows", b.window);
+    state_size(b, "attention.layer_windows", window);
+    Store store = {.head_count = b.kv_head_count, .window = window, .latent = latent};
     return emit(b, (Node){.op = OP_STORE, .inputs = {keys, values}, .store = store});
 }
 
@@ -86,7 +90,15 @@ Value remember_latent(Block b, Value keys, Value latent) {
     return emit_store(b, keys, latent, true);
 }
 
+static void state_heads(Block b) {
+    bool sliding = b.rope == ROPE_SLIDING;
+    state_size(b, "attention.head_count_kv", b.kv_head_count);
+    state_size(b.net->top, sliding ? "attention.key_length_swa" : "attention.key_length", b.head_size);
+    state_size(b.net->top, sliding ? "attention.value_length_swa" : "attention.value_length", b.head_size);
+}
+
 Value attend_to(Block b, Value queries, Value cache) {
+    state_heads(b);
     Attend attention = {.head_count = b.head_count, .scale = b.score_scale, .cap = b.score_cap};
     Value sinks = b.sinks ? constant(b, bind_vector(b, "attn_sinks", ".weight", b.head_count)) : NO_VALUE;
     return emit(b, (Node){.op = OP_ATTEND, .inputs = {queries, cache, sinks}, .attend = attention});
@@ -97,6 +109,8 @@ Value attend(Block b, Value queries, Value keys, Value values) {
 }
 
 Value attend_span(Block b, Value queries, Value keys, Value values) {
+    state_heads(b);
+    state_flag(b.net->top, "attention.causal", false);
     AttendSpan attention = {b.head_count, b.kv_head_count, b.score_scale};
     return emit(b, (Node){.op = OP_ATTEND_SPAN, .inputs = {queries, keys, values}, .attend_span = attention});
 }
@@ -142,6 +156,7 @@ Activation configured_activation(Block b, Activation usual) {
 }
 
 static Value widen(Block b, const char *name, Value x) {
+    state_size(b, "feed_forward_length", b.ffn_width);
     return project(b, name, x, b.ffn_width ? b.ffn_width : size_setting(b, "feed_forward_length", REQUIRED));
 }
 

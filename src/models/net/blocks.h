@@ -1,7 +1,7 @@
 // The parts that models are made of. They emit plain nodes, which passes merge and fuse later.
 #pragma once
 
-#include "models/net/net.h"
+#include "models/net/transcript.h"
 
 static inline Value add(Block b, Value x, Value y) {
     return emit(b, (Node){.op = OP_ADD, .inputs = {x, y}});

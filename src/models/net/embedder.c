@@ -122,6 +122,9 @@ static Value logit_module(Block b, Net *model, Value x) {
         answers = bind_matrix(model->top, "output", answers->rows, answers->columns);
     int yes = size_setting(b, "true_token_id", REQUIRED), no = size_setting(b, "false_token_id", 0);
     x = wanted(model, x);
+    for (int i = 0, count = 1 + has_setting(b, "false_token_id"); i < count; i++)
+        note_member(model->top, "cls.output", ".weight", i, count, weight_rows(b, answers, i ? no : yes, 1));
+    forget_weight(model->top, "output.weight");
     return has_setting(b, "false_token_id") ? yes_over_no(b, answers, yes, no, x) : row_times(b, answers, yes, x);
 }
 
@@ -187,12 +190,44 @@ static Value classify(Block b, Value x) {
                   "are wrong: use the safetensors folder");
     if (!embedder->is_causal)
         x = activate(b, ACTIVATION_TANH, linear(biased(b), "cls", x));
-    if (is_gguf(b) && embedder->is_causal)
+    if (is_gguf(b) && embedder->is_causal && stored_rows(b, "cls.output") == 2)
         return yes_over_no(b, bind_matrix(b, "cls.output", 2, b.net->width), 0, 1, x);
     // GGUF may store one row as a vector.
     int64_t labels = stored_rows(b, "cls.output");
     b.bias = BIAS_IF_STORED;
     return project(b, "cls.output", x, labels == b.net->width ? 1 : labels);
+}
+
+// sentence-transformers' settings, under keys of Inlay's own: a transcript is given them, and a GGUF file may have
+// them.
+static void exchange_flag(Block b, const char *key, bool *flag) {
+    *flag = flag_setting(b, key, *flag);
+    state_flag(b, key, *flag);
+}
+
+static void exchange_settings(Block b) {
+    Embedder *embedder = embedder_of(b);
+    exchange_flag(b, "embedder.normalises", &embedder->normalises);
+    exchange_flag(b, "embedder.lowercases", &embedder->lowercases);
+    exchange_flag(b, "embedder.pools_prompt", &embedder->pools_prompt);
+    exchange_flag(b, "embedder.uses_chat", &embedder->uses_chat);
+    exchange_flag(b, "embedder.asks_for_reply", &embedder->asks_for_reply);
+    embedder->truncation = size_setting(b, "embedder.truncation", embedder->truncation);
+    state_size(b, "embedder.truncation", embedder->truncation);
+    Text stored = text_setting(b, "embedder.settings", "");
+    if (stored.length && !embedder->settings)
+        embedder->settings = json_parse_object(stored, b.net->error);
+    const char *text = transcribes(b) && embedder->settings ? json_object_to_json_string(embedder->settings) : NULL;
+    if (text)
+        state_text(b, "embedder.settings", text_of(text));
+}
+
+static int pooling_type(const Model *model, Value output) {
+    const Node *last = graph_node(&model->graph, output);
+    return model->embedder.task == TASK_RERANK ? POOLS_FOR_RANK
+           : last->op != OP_POOL               ? POOLS_LAST
+           : last->pooling == POOL_FIRST       ? POOLS_FIRST
+                                               : POOLS_MEAN;
 }
 
 // GGUF does not say whether embeddings are normalised, and the engines that read it all do so.
@@ -265,6 +300,9 @@ Value embedder_output(Net *net, Value x, bool is_causal) {
     x = is_gguf(net->top) ? gguf_output(net->top, x) : folder_output(net->top, x);
     if (x && embedder->task == TASK_RERANK && width_of(net->top, x) != 1)
         refuse(net->top, "the classifier has %d labels, but a reranker has one", width_of(net->top, x));
+    exchange_settings(net->top);
+    if (transcribes(net->top))
+        state_size(net->top, "pooling_type", pooling_type(net->model, x));
     return x;
 }
 

@@ -33,6 +33,7 @@ Value route(Block b, Experts e, Value x) {
     Value scores = project(b, "ffn_gate_inp", x, e.count);
     const char *suffix = is_gguf(b) ? ".bias" : "";
     Value bias = e.selection_bias ? constant(b, bind_vector(b, "exp_probs_b", suffix, e.count)) : NO_VALUE;
+    rename_noted(b, "exp_probs_b", "exp_probs_b.bias");
     Value gains = constant(b, e.gains);
     return emit(b, (Node){.op = OP_ROUTE, .inputs = {scores, bias, gains}, .route = e.route});
 }
@@ -46,11 +47,14 @@ static void bind_joined(Block b, Experts e, int columns, Routed *widening) {
         for (int i = 0; stack && i < e.count; i++)
             stack[i].weight = weight_runs(b, both[i].weight, half * e.width, e.width, 2 * e.width);
         widening->stacks[half] = stack;
+        note_stack(b, half ? "ffn_up_exps" : "ffn_gate_exps", stack, e.count);
     }
+    forget_weight(b, "ffn_gate_up_exps.weight");
 }
 
 Value routed_ffn(Block b, Experts e, Value x, Value routes) {
     int width = width_of(b, x);
+    state_size(b, "expert_feed_forward_length", e.width);
     Routed widening = {
         .count = e.count, .activation = e.clamp.limit != 0 ? ACTIVATION_NONE : e.activation, .clamp = e.clamp};
     if (e.gated && !has_weight(b, "ffn_gate_exps") && has_weight(b, "ffn_gate_up_exps")) {
@@ -67,6 +71,7 @@ Value routed_ffn(Block b, Experts e, Value x, Value routes) {
 }
 
 Value shared_ffn(Block b, Experts e, Value x) {
+    state_size(b, "expert_shared_feed_forward_length", e.shared_width);
     Value hidden =
         activate(b, e.activation, project(b, e.gated ? "ffn_gate_shexp" : "ffn_up_shexp", x, e.shared_width));
     if (e.gated)

@@ -35,6 +35,7 @@ Value shared_ffn(Block b, Experts e, Value x); // Scaled by the sigmoid of "ffn_
 
 // `count` matrices with their biases, from one tensor or from a tensor each. NULL after a failure.
 const Projection *bind_stack(Block b, const char *name, int count, int64_t rows, int64_t columns);
+void note_stack(Block b, const char *name, const Projection *stack, int count); // For a transcript.
 
 // Of every `step` rows of a matrix, `run` rows from `first`.
 const Weight *weight_runs(Block b, const Weight *matrix, int first, int run, int step);

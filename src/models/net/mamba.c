@@ -44,6 +44,13 @@ static int step_rank(Block b) {
     return automatic ? usual : count_setting(b, "ssm.time_step_rank", usual);
 }
 
+// GGUF tells these layers by their lack of KV heads.
+static void state_sizes(Block b, int width, int rank) {
+    state_size(b, "attention.head_count_kv", 0);
+    state_size(b, "ssm.inner_size", width);
+    state_size(b, "ssm.time_step_rank", rank);
+}
+
 Value mamba_mixer(Block b, Selection selection, Value x) {
     int width = inner_width(b), length = count_setting(b, "ssm.state_size", REQUIRED), rank = step_rank(b);
     Block outer = biased_if(b, "use_bias");
@@ -60,6 +67,8 @@ Value mamba_mixer(Block b, Selection selection, Value x) {
     scan.inputs[SCAN_GATE] = slice(b, both, width, width);
     scan.inputs[SCAN_RATES] = stored(b, "ssm_a", "", (int64_t)width * length);
     scan.inputs[SCAN_SKIPS] = stored(b, "ssm_d", "", width);
+    state_sizes(b, width, rank);
+    reshape_noted(b, "ssm_a", width, length);
     return linear(outer, "ssm_out", emit(b, scan));
 }
 
@@ -95,6 +104,10 @@ Value mamba2_mixer(Block b, Value x) {
     scan.inputs[SCAN_RATES] = stored(b, "ssm_a", "", heads);
     scan.inputs[SCAN_SKIPS] = stored(b, "ssm_d", "", heads);
     Value gain = stored(b, "ssm_norm", ".weight", width);
+    state_sizes(b, width, heads);
+    reshape_noted(b, "ssm_a", heads, 1);
+    reshape_noted(b, "ssm_d", heads, 1);
+    reshape_noted(b, "ssm_norm.weight", groups, width / groups);
     return linear(outer, "ssm_out",
                   grouped_norm(b, emit(b, scan), width / groups, gain, "attention.layer_norm_rms_epsilon"));
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "models/net/transcript.h"
 
 Block block(Net *net, int layer) {
     Block b = net->top;
@@ -24,6 +25,7 @@ int without_prediction_layers(Net *net) {
     bool gguf = source_is_gguf(source);
     int extra = (int)smaller(size_setting(net->top, "nextn_predict_layers", 0), net->layer_count - 1);
     int count = net->model->layer_count = net->layer_count - (gguf ? extra : 0);
+    forget_setting(net->top, "nextn_predict_layers");
     for (int layer = count; layer < count + extra && !net_failed(net); layer++) {
         char prefix[MAX_NAME];
         names_spell(prefix, "", gguf ? "blk.#." : "model.layers.#.", layer, "");

@@ -65,6 +65,7 @@ struct Net {
     const Weight *embeddings; // For an output matrix that is tied to them.
     Buffer ropes;             // Each distinct Rope.
     Error *error;
+    struct Transcript *transcript; // NULL unless the model is being converted.
 };
 
 // Whether a tensor's name fits one of these patterns, which may be NULL.
@@ -114,6 +115,7 @@ bool lists_layer(Block b, const char *key);
 
 // Weights. They are NULL after a failure.
 
+void scope_name(Block b, const char *name, char scoped[MAX_NAME]); // Puts the layer's scope, with its '#', in front.
 bool has_weight(Block b, const char *name);
 int64_t stored_rows(Block b, const char *name); // 0 where it is missing.
 void ignore_weight(Block b, const char *name);  // It may be stored, and is rightly left over.

@@ -7,6 +7,7 @@ Value convolve(Block b, const char *name, Value x, int length, Activation activa
     Weight *taps = bind_matrices(b, &found, stacked ? width : 1, stacked ? 1 : width, length);
     if (taps)
         taps->rows = width;
+    note_weight(b, name, ".weight", taps);
     return emit(b, (Node){OP_CONVOLVE, {x}, .convolve = {taps, bind_bias(b, name, width), activation}});
 }
 

@@ -40,11 +40,22 @@ static void scale_linear(Block b, Scaling *scaling) {
         scaling->divisors[i] = (float)factor;
 }
 
+// For the scalings that GGUF holds as a tensor, beside this `kind`.
+static void state_divisors(Block b, const char *kind, const char *name, const float *divisors, int count) {
+    float finite[MAX_PAIRS];
+    for (int i = 0; transcribes(b) && i < count; i++)
+        finite[i] = fminf(divisors[i], 1e30f);
+    note_floats(b.net->top, name, finite, count);
+    state_text(b.net->top, "rope.scaling.type", text_of(kind));
+    forget_setting(b, "rope.scaling.factor");
+}
+
 // The frequencies are those of a whole head, but only a share of its pairs turn.
 static void scale_proportional(Block b, Scaling *scaling) {
     double turning = floor(positive_setting(b, "rope.partial_rotary_factor", 1) * scaling->pair_count);
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = i < turning ? (float)positive_setting(b, "rope.scaling.factor", 1) : INFINITY;
+    state_divisors(b, "none", "rope_freqs.weight", scaling->divisors, scaling->pair_count);
 }
 
 // Pairs that turn often within the original context keep their speed, and the slow ones are stretched.
@@ -57,6 +68,7 @@ static void scale_llama3(Block b, Scaling *scaling) {
         double turns = context * plain_frequency(scaling, i) / (2 * M_PI);
         scaling->divisors[i] = slowdown(factor, turns < low ? 1 : turns >= high ? 0 : (high - turns) / (high - low));
     }
+    state_divisors(b, "none", "rope_freqs.weight", scaling->divisors, scaling->pair_count);
 }
 
 static double yarn_magnitude(double factor, double weight) {
@@ -84,6 +96,9 @@ static void scale_yarn(Block b, Scaling *scaling) {
         magnitude = yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale", 1)) /
                     yarn_magnitude(factor, positive_setting(b, "rope.scaling.mscale_all_dim", 1));
     scaling->magnitude *= positive_setting(b, "rope.scaling.yarn_attn_factor", magnitude);
+    state_real(b, "rope.scaling.factor", factor);
+    state_size(b, "rope.scaling.original_context_length", original_context(b));
+    state_flag(b.net->top, "rope.scaling.yarn_truncate", truncate);
 }
 
 // GGUF holds as tensors the divisors that config.json lists or implies.
@@ -100,6 +115,18 @@ static void divide_by_tensor(Block b, const char *name, Scaling *scaling) {
     }
 }
 
+static void state_longrope(Block b, const Scaling *scaling) {
+    for (int is_long = 0; transcribes(b) && is_long < 2; is_long++) {
+        float divisors[MAX_PAIRS];
+        list_setting(b, is_long ? "rope.scaling.long_factor" : "rope.scaling.short_factor", scaling->pair_count,
+                     divisors);
+        state_divisors(b, "longrope", is_long ? "rope_factors_long.weight" : "rope_factors_short.weight", divisors,
+                       scaling->pair_count);
+    }
+    state_size(b, "rope.scaling.original_context_length", original_context(b));
+    state_real(b, "rope.scaling.attn_factor", scaling->magnitude);
+}
+
 // One table serves the whole configured context, so that a token's logits do not depend on what follows it.
 static void scale_longrope(Block b, Scaling *scaling) {
     int original = original_context(b);
@@ -114,6 +141,7 @@ static void scale_longrope(Block b, Scaling *scaling) {
     double factor = extension(b);
     scaling->magnitude *=
         positive_setting(b, "rope.scaling.attention_factor", factor > 1 ? sqrt(1 + log(factor) / log(original)) : 1);
+    state_longrope(b, scaling);
 }
 
 // People add a scaling to config.json by hand, and one that names no kind must not pass for none.
@@ -146,6 +174,8 @@ static void apply_scaling(Block b, Scaling *scaling) {
         if (text_is(kind, kinds[i].name)) {
             if (kinds[i].apply)
                 kinds[i].apply(b, scaling);
+            else
+                forget_setting(b, "rope.scaling.type");
             return;
         }
     refuse(b, "unknown RoPE scaling \"%.*s\"", TEXT_ARGUMENTS(kind));
@@ -179,6 +209,7 @@ static int rotated_width(Block b) {
     int width = size_setting(b, key, (int)(b.head_size * fmin(share, 1)));
     if (width < 2 || width % 2 || width > smaller(b.head_size, 2 * MAX_PAIRS))
         refuse(b, "RoPE cannot rotate %d columns of a head of %d", width, b.head_size);
+    state_size(b, sliding ? "rope.dimension_count_swa" : "rope.dimension_count", width);
     return width;
 }
 
@@ -187,6 +218,7 @@ static void read_scaling(Block b, Scaling *scaling) {
         scaling->divisors[i] = 1;
     scaling->base = positive_setting(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base",
                                      b.assumed.rope_base ? b.assumed.rope_base : 10000);
+    state_real(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base", scaling->base);
     if (b.rope == ROPE_SLIDING) {
         Text kind = text_setting(b, "rope.scaling.type_swa", "default");
         if (!text_is(kind, "default"))
@@ -224,11 +256,14 @@ const uint8_t *interleaved_rope_axes(Block b) {
         settings_find(&b.net->settings, is_gguf(b) ? "rope.dimension_sections" : "rope.scaling.mrope_section");
     if (shares.found && shares.count < AXIS_COUNT)
         refuse(b, "\"%s\" must hold a number for each of %d axes", shares.name, AXIS_COUNT);
+    float counts[AXIS_COUNT + 1] = {0}; // GGUF has room for a fourth axis.
+    for (int axis = 0; axis < AXIS_COUNT && !net_failed(b.net); axis++)
+        counts[axis] = (float)(shares.found ? setting_element(&shares, axis).number : usual_shares[axis]);
+    state_list(b, "rope.dimension_sections", FIELD_I32, counts, COUNT_OF(counts));
     uint8_t *axes = net_allocate(b.net, MAX_PAIRS, sizeof *axes);
     for (int pair = 0; axes && pair < MAX_PAIRS; pair++) {
         int axis = pair % AXIS_COUNT, turn = pair / AXIS_COUNT;
-        axes[pair] =
-            turn < (shares.found ? setting_element(&shares, axis).number : usual_shares[axis]) ? axis : AXIS_TIME;
+        axes[pair] = (float)turn < counts[axis] ? axis : AXIS_TIME;
     }
     return axes;
 }

@@ -34,11 +34,17 @@ Value time_mix_share(Block b, const char *letters, char letter) {
     int width = b.net->width, count = (int)strlen(letters), index = (int)(strchr(letters, letter) - letters);
     if (has_weight(b, "time_mix_lerp_fused")) {
         const Weight *all = bind_flattened(b, "time_mix_lerp_fused", ".weight", (int64_t)count * width);
+        reshape_noted(b, "time_mix_lerp_fused.weight", count, 1, 1, width);
         return slice(b, constant(b, all), index * width, width);
     }
     char name[MAX_NAME];
     snprintf(name, sizeof name, "time_mix_lerp_%c", letter);
-    return constant(b, channel_vector(b, name, ".weight"));
+    const Weight *share = channel_vector(b, name, ".weight");
+    note_member(b, "time_mix_lerp_fused", ".weight", index, count, share);
+    reshape_noted(b, "time_mix_lerp_fused.weight", count, 1, 1, width);
+    snprintf(name, sizeof name, "time_mix_lerp_%c.weight", letter);
+    forget_weight(b, name);
+    return constant(b, share);
 }
 
 Value low_rank(Block b, const char *first, Activation activation, const char *second, const char *bias, Value x) {
@@ -59,6 +65,7 @@ LinearAttend rwkv_heads(Block b) {
     int size = count_setting(b, "wkv.head_size", REQUIRED), count = b.net->width / size;
     if (b.net->width % size)
         refuse(b, "heads of %d do not divide the width of %d", size, b.net->width);
+    state_size(b, "attention.head_count", 0);
     LinearAttend attend = {
         .head_count = count, .key_head_count = count, .epsilon = (float)group_norm_epsilon(b, size), .centred = true};
     attend.vectors[LINEAR_GAIN] = channel_vector(b, "time_mix_ln", ".weight");
@@ -69,5 +76,6 @@ LinearAttend rwkv_heads(Block b) {
 Value channel_mix(Block b, Value x, Value previous) {
     Value mixed = blend(b, x, previous, constant(b, channel_vector(b, "channel_mix_lerp_k", ".weight")));
     Value hidden = project(b, "channel_mix_key", mixed, b.ffn_width ? b.ffn_width : stored_rows(b, "channel_mix_key"));
+    state_size(b, "feed_forward_length", width_of(b, hidden));
     return linear(b, "channel_mix_value", activate(b, configured_activation(b, ACTIVATION_RELU_SQUARED), hidden));
 }

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "models/net/net.h"
+#include "models/net/transcript.h"
 
 enum { MAX_SIZE = 1 << 30 };
 
@@ -55,8 +55,10 @@ static int integer_setting(Block b, const char *key, int least, int fallback) {
     Scalar value;
     if (!read_scalar(b, key, fallback == REQUIRED, &setting, &value))
         return fallback == REQUIRED ? least : fallback;
-    if (is_within(value, least, MAX_SIZE) && value.number == floor(value.number))
+    if (is_within(value, least, MAX_SIZE) && value.number == floor(value.number)) {
+        note_setting(b, key, FIELD_U32, value);
         return (int)value.number;
+    }
     refuse(b, "\"%s\" must be an integer from %d to %d", setting.name, least, MAX_SIZE);
     return least;
 }
@@ -74,8 +76,10 @@ double positive_setting(Block b, const char *key, double fallback) {
     Scalar value;
     if (!read_scalar(b, key, fallback == REQUIRED, &setting, &value))
         return fallback == REQUIRED ? 1 : fallback;
-    if (is_within(value, FLT_MIN, FLT_MAX))
+    if (is_within(value, FLT_MIN, FLT_MAX)) {
+        note_setting(b, key, FIELD_F32, value);
         return value.number;
+    }
     refuse(b, "\"%s\" must be a positive number", setting.name);
     return 1;
 }
@@ -94,6 +98,7 @@ bool flag_setting(Block b, const char *key, bool fallback) {
     // Arrays of flags are often written as 0 and 1.
     if (value.kind != KIND_BOOLEAN && !(setting.is_array && (is_within(value, 0, 0) || is_within(value, 1, 1))))
         refuse(b, "\"%s\" must be true or false", setting.name);
+    note_setting(b, key, FIELD_BOOL, value);
     return value.number != 0;
 }
 
@@ -102,8 +107,10 @@ Text text_setting(Block b, const char *key, const char *fallback) {
     Scalar value;
     if (!read_scalar(b, key, false, &setting, &value))
         return text_of(fallback);
-    if (value.kind == KIND_TEXT)
+    if (value.kind == KIND_TEXT) {
+        note_setting(b, key, FIELD_STRING, value);
         return value.text;
+    }
     refuse(b, "\"%s\" must be a string", setting.name);
     return text_of(fallback);
 }
@@ -120,6 +127,13 @@ void list_setting(Block b, const char *key, int count, float *out) {
         refuse(b, "\"%s\" must be an array of %d positive numbers", setting.name, count);
 }
 
+static void state_layers(Block b, const char *key, const Setting *setting) {
+    float *layers = net_allocate(b.net, setting->count + 1, sizeof *layers);
+    for (size_t i = 0; layers && i < setting->count; i++)
+        layers[i] = (float)setting_element(setting, i).number;
+    state_list(b, key, FIELD_I32, layers, setting->count);
+}
+
 bool lists_layer(Block b, const char *key) {
     Setting setting = find(b, key);
     bool valid = setting.is_array || !setting.found, listed = false;
@@ -130,5 +144,7 @@ bool lists_layer(Block b, const char *key) {
     }
     if (!valid)
         refuse(b, "\"%s\" must be an array of layers, from 0 to %d", setting.name, b.net->layer_count - 1);
+    if (transcribes(b) && setting.found && b.layer == 0)
+        state_layers(b, key, &setting);
     return listed;
 }

@@ -122,6 +122,13 @@ static const Weight *bind_member_matrix(Block b, const char *name, int count, in
     return own_part(b, whole, found.change);
 }
 
+void note_stack(Block b, const char *name, const Projection *stack, int count) {
+    for (int i = 0; transcribes(b) && i < count; i++) {
+        note_member(b, name, ".weight", i, count, stack[i].weight);
+        note_member(b, name, ".bias", i, count, stack[i].bias);
+    }
+}
+
 const Projection *bind_stack(Block b, const char *name, int count, int64_t rows, int64_t columns) {
     if (count > MAX_EXPERTS)
         refuse(b, "%s: %d matrices are past the limit of %d", name, count, MAX_EXPERTS);
@@ -130,5 +137,6 @@ const Projection *bind_stack(Block b, const char *name, int count, int64_t rows,
         stack[i].weight = bind_member_matrix(b, name, count, i, rows, columns);
         stack[i].bias = bind_member_bias(b, name, count, i, rows);
     }
+    note_stack(b, name, stack, count);
     return net_failed(b.net) ? NULL : stack;
 }

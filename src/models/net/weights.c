@@ -4,10 +4,15 @@
 #include <stdio.h>
 
 #include "models/net/scales.h"
+#include "models/net/transcript.h"
+
+void scope_name(Block b, const char *name, char scoped[MAX_NAME]) {
+    snprintf(scoped, MAX_NAME, "%s%s", b.layer == NO_LAYER ? "" : b.layer_scope ? b.layer_scope : "blk.#.", name);
+}
 
 NamedTensor find_member(Block b, const char *name, int member, const char *suffix) {
     char scoped[MAX_NAME];
-    snprintf(scoped, sizeof scoped, "%s%s", b.layer == NO_LAYER ? "" : b.layer_scope ? b.layer_scope : "blk.#.", name);
+    scope_name(b, name, scoped);
     return names_find_member(b.net->settings.source, b.net->settings.naming, scoped, b.layer, member, suffix);
 }
 
@@ -84,7 +89,7 @@ static bool can_interleave(Block b, const Weight *weight) {
     return !net_failed(b.net);
 }
 
-const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns) {
+static const Weight *changed_matrix(Block b, const char *name, int64_t rows, int64_t columns) {
     if (net_failed(b.net))
         return NULL;
     NamedTensor found = find(b, name, ".weight");
@@ -101,6 +106,10 @@ const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t colum
     if (found.change == INTERLEAVED && can_interleave(b, weight))
         weight->interleaved = b.head_size;
     return weight;
+}
+
+const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns) {
+    return note_weight(b, name, ".weight", changed_matrix(b, name, rows, columns));
 }
 
 const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count) {
@@ -127,6 +136,8 @@ static float changed_value(Change change, float value) {
 
 // Vectors are small, so a changed one is simply held as floats.
 static const Weight *change_vector(Block b, const Weight *vector, Change change) {
+    if (!vector || change == UNCHANGED)
+        return vector;
     float *values = net_allocate(b.net, vector->columns, sizeof *values);
     if (!values || (change == INTERLEAVED && !can_interleave(b, vector)))
         return NULL;
@@ -146,7 +157,7 @@ const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t
         return NULL;
     NamedTensor found = find(b, name, suffix);
     const Weight *vector = bind(b, &found, 1, length);
-    return vector && found.change != UNCHANGED ? change_vector(b, vector, found.change) : vector;
+    return note_weight(b, name, suffix, change_vector(b, vector, found.change));
 }
 
 const Weight *bind_flattened(Block b, const char *name, const char *suffix, int64_t length) {
@@ -160,7 +171,7 @@ const Weight *bind_flattened(Block b, const char *name, const char *suffix, int6
         vector->rows = 1;
         vector->columns = (int)length;
     }
-    return vector && found.change != UNCHANGED ? change_vector(b, vector, found.change) : vector;
+    return note_weight(b, name, suffix, change_vector(b, vector, found.change));
 }
 
 const Weight *bind_bias(Block b, const char *name, int64_t length) {

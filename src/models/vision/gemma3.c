@@ -19,6 +19,7 @@ static Value tower(Net *net, ImageEncoder *encoder) {
     if (!(encoder->details = grid))
         return NO_VALUE;
     *grid = (Grid){patches, tokens};
+    state_size(top, "projector.scale_factor", patches / tokens);
 
     const char *name = stored_name(top, STRINGS("v.patch_embd", "v.patch_embedding"));
     const Weight *kernel = bind_reshaped(top, name, ".weight", net->width, patch_width(encoder));
@@ -45,6 +46,7 @@ static Value projector(Net *net, Net *text, ImageEncoder *encoder) {
     NamedTensor found =
         find_member(b, stored_name(b, STRINGS("mm.input_projection", "mm.mm_input_projection")), 0, ".weight");
     Weight *weight = net_failed(net) ? NULL : bind_matrices(b, &found, 1, net->width, text->width);
+    note_weight(b, "mm.input_projection", ".weight", weight);
     if (weight) {
         weight->rows = text->width;
         weight->columns = net->width;

@@ -27,7 +27,9 @@ typedef struct {
 // Ollama's converter applies the tanh.
 static float gate(Block b, const char *name) {
     float stored = stored_scalar(b, name, "");
-    return is_gguf(b) ? stored : tanhf(stored);
+    float value = is_gguf(b) ? stored : tanhf(stored);
+    note_floats(b, name, &value, 1);
+    return value;
 }
 
 static Table bind_table(Block b, const char *name, int64_t rows, float factor) {
@@ -48,6 +50,7 @@ static void read_details(Block b, ImageEncoder *encoder, Details *details) {
     int64_t slots = (int64_t)arrangements * tiles;
     float share = gate(b, "v.tile_position_embd.gate");
     float rest = is_gguf(b) ? gate(b, "v.position_embd.gate") : 1 - share;
+    note_floats(b, "v.position_embd.gate", &rest, 1);
     details->class_row = bind_vector(b, "v.class_embd", "", b.net->width);
     details->before_tiles = bind_table(b, "v.pre_tile_position_embd", slots, gate(b, "v.pre_tile_position_embd.gate"));
     details->after_tiles = bind_table(b, "v.post_tile_position_embd", slots, gate(b, "v.post_tile_position_embd.gate"));

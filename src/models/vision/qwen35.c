@@ -43,13 +43,35 @@ static void read_details(Block b, const ImageEncoder *encoder, Details *details)
     int64_t side = (int64_t)details->block_side * encoder->patch_side;
     details->least_area = count_setting(b, "image_min_pixels", (int)(LEAST_TOKENS * side * side));
     details->most_area = count_setting(b, "image_max_pixels", (int)smaller(MOST_TOKENS * side * side, INT32_MAX));
+    state_size(b, "spatial_merge_size", details->block_side);
+    state_size(b, "image_size", (int64_t)details->positions_side * encoder->patch_side);
+}
+
+static void state_frames(Block b, const ImageEncoder *encoder, const Weight *kernel) {
+    int side = encoder->patch_side, area = side * side;
+    if (transcribes(b) && kernel->columns != 2 * CHANNELS * area)
+        refuse(b, "GGUF cannot hold a \"temporal_patch_size\" other than 2");
+    for (int frame = 0; frame < 2 && transcribes(b); frame++) {
+        const char *name = frame ? "v.patch_embd.weight.1" : "v.patch_embd.weight";
+        note_weight(b, name, "", kernel);
+        reshape_noted(b, name, kernel->rows, CHANNELS, side, side);
+        int *order = net_allocate(b.net, (size_t)CHANNELS * area, sizeof *order);
+        PlannedTensor *entry = noted(b, name);
+        if (!entry)
+            return;
+        for (int i = 0; i < CHANNELS * area; i++)
+            order[i] = (i / area * 2 + frame) * area + i % area;
+        entry->columns = CHANNELS * area;
+        entry->column_order = order;
+    }
 }
 
 // GGUF files hold the kernel's two frames apart.
-static Value embed_patches(Block b, Value pixels) {
+static Value embed_patches(Block b, const ImageEncoder *encoder, Value pixels) {
     int width = b.net->width, inputs = width_of(b, pixels);
     const Weight *kernel = bind_reshaped(b, "v.patch_embd", ".weight", width, inputs);
     Value x = matmul(b, kernel, bind_bias(b, "v.patch_embd", width), pixels);
+    state_frames(b, encoder, kernel);
     if (!is_gguf(b))
         return x;
     return add(b, x, matmul(b, bind_reshaped(b, "v.patch_embd", ".weight.1", width, inputs), NULL, pixels));
@@ -66,7 +88,7 @@ static Value tower(Net *net, ImageEncoder *encoder) {
         return NO_VALUE;
     int pixels = details->frames * patch_width(encoder);
     Value input = tower_input(net, encoder, net->width + pixels);
-    Value x = embed_patches(top, slice(top, input, net->width, pixels));
+    Value x = embed_patches(top, encoder, slice(top, input, net->width, pixels));
     x = add(top, x, slice(top, input, 0, net->width));
     for (int i = 0; i < net->layer_count; i++) {
         Block b = biased(block(net, i));

@@ -55,6 +55,8 @@ static void read_processing(Block b, ImageEncoder *encoder) {
         read_channels(b, "image_mean", normalisation->mean);
         read_channels(b, "image_std", normalisation->deviation);
     }
+    state_list(b, "image_mean", FIELD_F32, normalisation->mean, CHANNELS);
+    state_list(b, "image_std", FIELD_F32, normalisation->deviation, CHANNELS);
     if (!flag_setting(b, "do_resize", true) || flag_setting(b, "do_pan_and_scan", false))
         refuse(b, "\"do_resize\" must be true, and \"do_pan_and_scan\" false");
     int filter = size_setting(b, "resample", json_object_get_int(json_member(b.net->settings.defaults, "resample")));
@@ -98,11 +100,12 @@ static bool record_graphs(Net *net, Net *text, ImageEncoder *encoder) {
     *graph = (Graph){0};
     if (net_failed(net))
         return false;
+    state_size(net->top, "projection_dim", text->width);
     graph->output = wanted(net, encoder->vision->projector(net, text, encoder));
     return !net_failed(net) && account_for_tensors(net, encoder);
 }
 
-static bool record(ImageEncoder *encoder, const Source *source, Error *error) {
+static bool record(ImageEncoder *encoder, const Source *source, Transcript *own, Transcript *decoders, Error *error) {
     const Vision *vision = encoder->vision;
     const Architecture *architecture = encoder->decoder->recorded_from;
     Source view = encoder->mmproj ? *encoder->mmproj : *source;
@@ -113,8 +116,10 @@ static bool record(ImageEncoder *encoder, const Source *source, Error *error) {
     net.top = (Block){.net = &net, .layer = NO_LAYER, .layer_scope = "v.blk.#."};
     net.used = net_allocate(&net, view.tensor_count, sizeof *net.used);
     net.settings.defaults = json_parse_object(text_of(vision->defaults), error);
+    net.transcript = own;
 
     Net text = net;
+    text.transcript = decoders;
     text.top = (Block){.net = &text, .layer = NO_LAYER};
     text.settings = (Settings){source, architecture->name, &architecture->naming,
                                json_parse_object(text_of(architecture->defaults), error)};
@@ -128,7 +133,7 @@ static bool record(ImageEncoder *encoder, const Source *source, Error *error) {
     return recorded || fail_in(error, "the image encoder in %s", view.path);
 }
 
-static bool holds_encoder(const Source *source, const Vision *vision) {
+bool holds_encoder(const Source *source, const Vision *vision) {
     for (size_t i = 0; i < source->tensor_count; i++)
         if (matches_any(vision->tensors, source->tensors[i].name.data))
             return true;
@@ -151,10 +156,16 @@ bool image_encoder_record(ImageEncoder *encoder, const Model *model, const Sourc
                           Error *error) {
     *encoder = (ImageEncoder){.vision = model->recorded_from->vision, .decoder = model};
     if ((find_tensors(encoder, source, mmproj, error) || fail_in(error, "%s", source->path)) &&
-        record(encoder, source, error))
+        record(encoder, source, NULL, NULL, error))
         return true;
     image_encoder_free(encoder);
     return false;
+}
+
+bool image_encoder_transcribe(ImageEncoder *encoder, const Model *model, const Source *folder, Transcript *transcript,
+                              Transcript *text, Error *error) {
+    *encoder = (ImageEncoder){.vision = model->recorded_from->vision, .decoder = model};
+    return record(encoder, folder, transcript, text, error);
 }
 
 void image_encoder_free(ImageEncoder *encoder) {

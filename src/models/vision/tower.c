@@ -35,6 +35,10 @@ const Weight *bind_reshaped(Block b, const char *name, const char *suffix, int64
         return NULL;
     weight->rows = (int)rows;
     weight->columns = (int)columns;
+    char whole[MAX_NAME];
+    names_spell(whole, "", name, NO_LAYER, suffix);
+    note_weight(b, whole, "", weight);
+    reshape_noted_as(b, whole, tensor->shape, tensor->rank);
     return weight;
 }
 

@@ -40,7 +40,7 @@ static void describe_types(const Source *source, Buffer *out) {
 
 static void describe_memory(const inlay_model *model, const ImageEncoder *encoder, Buffer *out) {
     CacheSizes cache = cache_sizes(&model->recorded.graph, model->recorded.context);
-    size_t weights = stored_bytes(model->source) + stored_bytes(encoder ? encoder->mmproj : NULL) +
+    size_t weights = stored_bytes(model->weights) + stored_bytes(encoder ? encoder->mmproj : NULL) +
                      stored_bytes(model->draft ? model->draft->source : NULL);
     buffer_print(out, ",\"weight_bytes\":%zu,\"cache_bytes_per_token\":%zu,\"full_context_bytes\":%zu", weights,
                  cache.per_token, weights + cache.most);
@@ -126,7 +126,7 @@ char *inlay_model_describe(inlay_model *model) {
         append_json_string(&out, buffer_text(&mended));
         buffer_free(&mended);
     }
-    describe_types(model->source, &out);
+    describe_types(model->weights, &out);
     describe_work(&facts->graph, &out);
     describe_task(model, &out);
     if (model->spread.team)

@@ -38,6 +38,9 @@ struct inlay_model {
     CacheType cache_type;
     Spread spread; // Comes with the graph, if the model is distributed.
     Source *source;
+    const struct Mix *mix;       // To quantise to, or NULL.
+    struct Quantised *quantised; // With a mix, it comes with the graph.
+    const Source *weights;       // What the graph is recorded from: that, or else the source.
 
     pthread_mutex_t loading;
     atomic_int loaded; // Parts, each of which never changes once it is here.
@@ -92,6 +95,9 @@ bool model_spread(inlay_model *model, Error *error);
 
 // Loads the graph, and fails if the model is for something else.
 bool model_check_task(inlay_model *model, ModelTask task, Error *error);
+
+// Once both have their tokenizers. The error speaks of `other`.
+bool check_same_tokens(const inlay_model *model, const inlay_model *other, Error *error);
 
 Batch *model_open_batch(inlay_model *model, int max_active, int max_prefixes, Error *error);
 

@@ -41,7 +41,7 @@ static bool plan_beside(inlay_model *model, int cache_tokens, Error *error) {
     plan->cache_tokens = cache_tokens;
     plan->cache_room = model->recorded.embedder.task == TASK_GENERATE ? cache_sizes(graph, cache_tokens).most : 0;
     graph->budget = larger(1, plan->budget - (int64_t)(plan->cache_room + companions));
-    const size_t stored = stored_bytes(model->source);
+    const size_t stored = stored_bytes(model->weights);
     plan->footprint = (Footprint){.held = stored, .least = stored};
     if (!backend_footprint(model->engine_options.backend, graph, model->engine_options.threads, &plan->footprint,
                            error))

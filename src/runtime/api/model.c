@@ -5,33 +5,45 @@
 #include "base/processor.h"
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
+#include "runtime/convert/at_load.h"
 #include "runtime/gallery.h"
 #include "runtime/keys.h"
 
 static bool load_graph(inlay_model *model, Error *error) {
     EngineOptions *options = &model->engine_options;
-    if (!model_record(&model->recorded, model->source, options->context, error))
+    if (model->mix && !model->quantised &&
+        !(model->quantised = quantised_open(model->source, model->mix, options->threads, error)))
+        return false;
+    model->weights = model->quantised ? &model->quantised->source : model->source;
+    if (!model_record(&model->recorded, model->weights, options->context, error))
         return false;
     options->context = model->recorded.context;
     cache_type_set(&model->recorded.graph, model->cache_type);
     const char *mmproj = json_object_get_string(json_member(model->options, "mmproj"));
+    // An image encoder is not quantised, and one that GGUF keeps in a file of its own is read where it lies.
+    const Source *images =
+        model->quantised && blueprint_tensor_count(&model->quantised->plan.projector) ? model->source : model->weights;
     if (model_spread(model, error))
-        options->gallery = model->gallery = gallery_open(&model->recorded, model->source, mmproj, options, error);
+        options->gallery = model->gallery = gallery_open(&model->recorded, images, mmproj, options, error);
     if (!model->gallery)
         model_free(&model->recorded);
     return model->gallery != NULL;
+}
+
+bool check_same_tokens(const inlay_model *model, const inlay_model *other, Error *error) {
+    const Tokenizer *own = model->tokenizer, *others = other->tokenizer;
+    for (int32_t id = 0; id < smaller(tokenizer_size(own), tokenizer_size(others)); id++)
+        if (!tokenizer_is_control(own, id) &&
+            !text_equal(tokenizer_bytes(own, id, false), tokenizer_bytes(others, id, false)))
+            return fail(error, "its tokenizer differs from the model's, first at token %d", id);
+    return true;
 }
 
 // Its guesses could do no harm, but with other tokens they would all be wrong.
 static bool load_draft(const inlay_model *model, Error *error) {
     if (!model_check_task(model->draft, TASK_GENERATE, error) || !model_load(model->draft, PART_TOKENIZER, error))
         return false;
-    const Tokenizer *own = model->tokenizer, *other = model->draft->tokenizer;
-    for (int32_t id = 0; id < smaller(tokenizer_size(own), tokenizer_size(other)); id++)
-        if (!tokenizer_is_control(own, id) &&
-            !text_equal(tokenizer_bytes(own, id, false), tokenizer_bytes(other, id, false)))
-            return fail(error, "its tokenizer differs from the model's, first at token %d", id);
-    return model_load(model->draft, PART_ENGINE, error);
+    return check_same_tokens(model, model->draft, error) && model_load(model->draft, PART_ENGINE, error);
 }
 
 static bool load_part(inlay_model *model, int part, Error *error) {
@@ -56,7 +68,7 @@ static bool load_part(inlay_model *model, int part, Error *error) {
     case PART_DRAFT:
         return !model->draft || load_draft(model, error) || fail_in(error, "the draft model");
     default:
-        return model_check_memory(model, error) &&
+        return model_check_memory(model, error) && (!model->quantised || quantised_fill(model->quantised, error)) &&
                (model->engine = engine_open(&model->recorded.graph, &model->engine_options, error)) != NULL;
     }
 }
@@ -116,9 +128,15 @@ static bool read_cache_type(inlay_model *model, Error *error) {
            fail(error, "the cache is \"f16\" or \"q8\", not \"%.*s\"", TEXT_ARGUMENTS(name));
 }
 
+static bool find_mix(inlay_model *model, Error *error) {
+    Text type = {0};
+    return json_get_text(model->options, "quantize", &type, error) &&
+           (!type.data || (model->mix = mix_find(type.data, error)));
+}
+
 static bool open_model(inlay_model *model, const char *path, const char *options, Error *error) {
-    static const char *const keys[] = {"threads", "backend", "context", "cache",       "preload", "text_only",
-                                       "mmproj",  "draft",   "memory",  "distributed", NULL};
+    static const char *const keys[] = {"threads", "backend", "context", "cache",       "preload",  "text_only",
+                                       "mmproj",  "draft",   "memory",  "distributed", "quantize", NULL};
     Text backend = {0};
     bool preload = false, text_only = false;
     model->memory.budget = usable_memory() / 4 * 3;
@@ -127,7 +145,8 @@ static bool open_model(inlay_model *model, const char *path, const char *options
         !json_get_count(model->options, "context", &model->engine_options.context, error) ||
         !json_get_bounded(model->options, "memory", 1, INT64_MAX, &model->memory.budget, error) ||
         !json_get_text(model->options, "backend", &backend, error) || !check_mmproj(model, error) ||
-        !read_cache_type(model, error) || !json_get_boolean(model->options, "preload", &preload, error) ||
+        !read_cache_type(model, error) || !find_mix(model, error) ||
+        !json_get_boolean(model->options, "preload", &preload, error) ||
         !json_get_boolean(model->options, "text_only", &text_only, error))
         return false;
     model->engine_options.backend = backend.data;
@@ -149,6 +168,7 @@ static void free_model(inlay_model *model) {
         tokenizer_close(model->tokenizer);
     if (model->loaded & PART_GRAPH)
         model_free(&model->recorded);
+    quantised_close(model->quantised);
     if (model->source)
         source_close(model->source);
     json_object_put(model->options);

@@ -48,6 +48,8 @@ bool model_spread(inlay_model *model, Error *error) {
         return fail(error, "a distributed model needs inlay_ranks_join first");
     if (model->recorded.embedder.task != TASK_GENERATE)
         return fail(error, "an embedder or reranker cannot be distributed: run a copy on each machine");
+    if (model->mix)
+        return fail(error, "a distributed model cannot be quantised at load: convert it first");
     EngineOptions *options = &model->engine_options;
     options->threads = options->threads ? options->threads : team->threads;
     model->memory.budget = team_memory(team);

@@ -207,6 +207,17 @@ static void take_roles_from_model(Tokenizer *tokenizer, const json_object *model
     }
 }
 
+bool folder_lacks_tokenizer(const Source *folder) {
+    static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", WORLD_FILE};
+    Arena arena = {0};
+    const char *path = NULL;
+    bool lacks = true;
+    for (size_t i = 0; lacks && i < sizeof names / sizeof *names; i++)
+        lacks = source_side_path(folder, names[i], &arena, &path, &(Error){0}) && !path;
+    arena_free(&arena);
+    return lacks;
+}
+
 bool tokenizer_load_folder(Tokenizer *tokenizer, const Source *source, Error *error) {
     json_object *config = NULL, *token_map = NULL;
     bool loaded = source_side_json(source, "tokenizer_config.json", &config, error) &&

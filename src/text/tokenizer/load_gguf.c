@@ -10,8 +10,6 @@
 
 #define KEY(name) "tokenizer.ggml." name
 
-enum { TYPE_NORMAL = 1, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
-
 typedef struct {
     Tokenizer *tokenizer;
     const Metadata *metadata;
@@ -46,9 +44,9 @@ static bool read_spelling(Loader *loader, size_t id, int64_t type, Text *spellin
     *spelling = field_text(loader->spellings, id);
     if (!is_valid_text(*spelling))
         return fail(loader->error, "token %zu is not valid UTF-8", id);
-    if (kind == SUBWORDS_WORDPIECE && type != TYPE_CONTROL)
+    if (kind == SUBWORDS_WORDPIECE && type != TOKEN_TYPE_CONTROL)
         *spelling = restore_wordpiece(*spelling, &loader->scratch);
-    if (kind == SUBWORDS_LONGEST_MATCH && type == TYPE_NORMAL) {
+    if (kind == SUBWORDS_LONGEST_MATCH && type == TOKEN_TYPE_NORMAL) {
         if (!world_unescape(*spelling, true, &loader->scratch, loader->error))
             return false;
         *spelling = buffer_text(&loader->scratch);
@@ -58,8 +56,8 @@ static bool read_spelling(Loader *loader, size_t id, int64_t type, Text *spellin
 
 static bool load_token(Loader *loader, size_t id) {
     Tokenizer *tokenizer = loader->tokenizer;
-    int64_t type = loader->types ? field_integer(loader->types, id) : TYPE_NORMAL;
-    if (type < TYPE_NORMAL || type > TYPE_BYTE)
+    int64_t type = loader->types ? field_integer(loader->types, id) : TOKEN_TYPE_NORMAL;
+    if (type < TOKEN_TYPE_NORMAL || type > TOKEN_TYPE_BYTE)
         return fail(loader->error, "token %zu has the unknown type %" PRId64, id, type);
     Text spelling;
     if (!read_spelling(loader, id, type, &spelling))
@@ -67,12 +65,13 @@ static bool load_token(Loader *loader, size_t id) {
     Token *token = vocabulary_add(&tokenizer->vocabulary, (int64_t)id, spelling, loader->error);
     if (!token)
         return false;
-    token->is_control = type == TYPE_CONTROL || type == TYPE_UNKNOWN;
-    token->is_added = token->is_control || type == TYPE_USER_DEFINED;
-    token->is_piece = type == TYPE_NORMAL || (type == TYPE_USER_DEFINED && !tokenizer->decoder.is_byte_level);
-    if (type == TYPE_UNUSED)
+    token->is_control = type == TOKEN_TYPE_CONTROL || type == TOKEN_TYPE_UNKNOWN;
+    token->is_added = token->is_control || type == TOKEN_TYPE_USER_DEFINED;
+    token->is_piece =
+        type == TOKEN_TYPE_NORMAL || (type == TOKEN_TYPE_USER_DEFINED && !tokenizer->decoder.is_byte_level);
+    if (type == TOKEN_TYPE_UNUSED)
         token->bytes = text_of("");
-    if (type == TYPE_UNKNOWN)
+    if (type == TOKEN_TYPE_UNKNOWN)
         tokenizer->roles[TOKEN_UNK] = (int32_t)id;
     token->score = loader->scores ? field_real(loader->scores, id) : 0;
     return !isnan(token->score) || fail(loader->error, "the score of token %zu is not a number", id);
@@ -92,11 +91,15 @@ static bool get_id(Loader *loader, const char *key, int32_t *id) {
     return true;
 }
 
-static bool load_vocabulary(Loader *loader, SubwordKind kind) {
+const char *token_role_key(TokenRole role) {
     // "seperator" is the format's spelling.
     static const char *const role_keys[TOKEN_ROLE_COUNT] = {
         KEY("bos_token_id"),       KEY("eos_token_id"), KEY("unknown_token_id"), KEY("padding_token_id"),
         KEY("seperator_token_id"), KEY("cls_token_id"), KEY("mask_token_id")};
+    return role_keys[role];
+}
+
+static bool load_vocabulary(Loader *loader, SubwordKind kind) {
     Tokenizer *tokenizer = loader->tokenizer;
     tokenizer->subwords.kind = kind;
     if (!metadata_get_array(loader->metadata, KEY("tokens"), KIND_TEXT, &loader->spellings, loader->error))
@@ -112,7 +115,7 @@ static bool load_vocabulary(Loader *loader, SubwordKind kind) {
         if (!load_token(loader, id))
             return false;
     for (TokenRole role = 0; role < TOKEN_ROLE_COUNT; role++)
-        if (!get_id(loader, role_keys[role], &tokenizer->roles[role]))
+        if (!get_id(loader, token_role_key(role), &tokenizer->roles[role]))
             return false;
     return true;
 }

@@ -49,6 +49,17 @@ struct Tokenizer {
     _Atomic(Workspace *) *spare; // Lent to one call at a time; a call that finds none makes its own.
 };
 
+// GGUF's kinds of token, and its key for each role.
+enum {
+    TOKEN_TYPE_NORMAL = 1,
+    TOKEN_TYPE_UNKNOWN,
+    TOKEN_TYPE_CONTROL,
+    TOKEN_TYPE_USER_DEFINED,
+    TOKEN_TYPE_UNUSED,
+    TOKEN_TYPE_BYTE
+};
+const char *token_role_key(TokenRole role);
+
 bool tokenizer_load_gguf(Tokenizer *tokenizer, const Metadata *metadata, Error *error);
 bool tokenizer_load_folder(Tokenizer *tokenizer, const Source *source, Error *error);
 
@@ -57,6 +68,7 @@ typedef struct {
     bool is_nfc, adds_bos, adds_separator;
 } PresetDefaults;
 bool tokenizer_load_preset(Tokenizer *tokenizer, Text name, PresetDefaults *defaults, Error *error);
+Text tokenizer_preset_name(size_t index); // One name of each. Empty past the last.
 
 // Reads tokenizer.json's normalizer, pre-tokenizer, post-processor and decoder.
 bool tokenizer_load_pipeline(Tokenizer *tokenizer, const json_object *root, Error *error);

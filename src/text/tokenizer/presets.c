@@ -81,6 +81,11 @@ static const Preset *find_preset(Text name) {
     return NULL;
 }
 
+Text tokenizer_preset_name(size_t index) {
+    const char *names = index < COUNT_OF(presets) ? presets[index].names : "";
+    return (Text){names, strcspn(names, " ")};
+}
+
 bool tokenizer_load_preset(Tokenizer *tokenizer, Text name, PresetDefaults *defaults, Error *error) {
     if (name.length == 0 || text_is(name, "default"))
         return fail(error, "the file does not say which pre-tokenizer it needs (tokenizer.ggml.pre is missing or "

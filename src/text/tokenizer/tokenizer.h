@@ -11,6 +11,11 @@ typedef struct Tokenizer Tokenizer;
 // Reads GGUF metadata, or a folder's tokenizer.json with its configs. The source may be closed afterwards.
 Tokenizer *tokenizer_open(const Source *source, Error *error);
 void tokenizer_close(Tokenizer *tokenizer);
+bool folder_lacks_tokenizer(const Source *folder); // It has no file of one at all, not even one that we cannot read.
+
+// As GGUF's fields, cut or padded to `count` tokens. It refuses a tokenizer that they would change.
+struct Blueprint;
+bool tokenizer_save(const Tokenizer *tokenizer, int32_t count, struct Blueprint *out, Error *error);
 
 typedef struct {
     bool add_special; // The tokens that the model wants around a text, such as BOS.
