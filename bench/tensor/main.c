@@ -1,4 +1,4 @@
-// bench_tensor [--threads N] [GROUP[:PART OF A CASE'S NAME]]...
+// bench_tensor [--threads N] [--turns N] [GROUP[:PART OF A CASE'S NAME]]...
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +11,12 @@
 
 void omp_set_num_threads(int count);
 
-enum { TURNS = 4 };
-static const double TURN_SECONDS = 0.02, BATCH_SECONDS = 0.0002;
+static const double TURN_SECONDS = 0.012, BATCH_SECONDS = 0.0002;
+static int turns = 5;
+
+// A case's name starts with its type, if its group has several.
+enum { F32, BF16, INT8, UNTYPED, TYPE_COUNT };
+static const char *const type_names[] = {"f32", "bf16", "int8"};
 
 inlay_compile_options compile_options;
 
@@ -20,8 +24,8 @@ static Buffer summary;
 static bool any_missed;
 static struct {
     const char *name, *filter;
-    int count;
-    double log_sum, worst;
+    int count, counts[TYPE_COUNT];
+    double log_sums[TYPE_COUNT], worst;
 } group;
 
 void give_up(const char *what) {
@@ -40,10 +44,10 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static double take_turn(Runner runner, double best) {
-    // The other library's threads spin for a while after their last job.
+// A library's threads spin for a while after their last job, so the other must first wait that long.
+static double take_turn(Runner runner, double best, long wait_milliseconds) {
     if (compile_options.threads > 1)
-        nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = wait_milliseconds * 1000000}, NULL);
     for (double start = now(), time = start; time - start < TURN_SECONDS;) {
         const int runs = (int)fmax(1, BATCH_SECONDS / best);
         for (int i = 0; i < runs; i++)
@@ -57,9 +61,9 @@ static double take_turn(Runner runner, double best) {
 
 Times race(const char *name, Runner ours, Runner theirs, double operations) {
     Times times = {INFINITY, INFINITY};
-    for (int turn = 0; turn < TURNS; turn++) {
-        times.ours = take_turn(ours, times.ours);
-        times.theirs = take_turn(theirs, times.theirs);
+    for (int turn = 0; turn < turns; turn++) {
+        times.ours = take_turn(ours, times.ours, 20);
+        times.theirs = take_turn(theirs, times.theirs, 4);
     }
     if (ours.close)
         ours.close(ours.state);
@@ -74,7 +78,11 @@ Times race(const char *name, Runner ours, Runner theirs, double operations) {
     putchar('\n');
     fflush(stdout);
     group.count++;
-    group.log_sum += log(ratio);
+    int type = 0;
+    while (type < UNTYPED && strncmp(name, type_names[type], strlen(type_names[type])) != 0)
+        type++;
+    group.counts[type]++;
+    group.log_sums[type] += log(ratio);
     group.worst = fmin(group.worst, ratio);
     return times;
 }
@@ -85,9 +93,17 @@ void floor_of(const char *what, double figure, double floor) {
                  figure < floor ? "  MISSED" : "");
 }
 
+// On most processors oneDNN only emulates bf16, which would flatter a mean.
 void floor_of_mean(double floor) {
+    const double *sums = group.log_sums, others = sums[F32] + sums[INT8] + sums[UNTYPED];
     if (group.count)
-        floor_of("geometric mean, times oneDNN", exp(group.log_sum / group.count), floor);
+        floor_of("geometric mean, times oneDNN", exp((others + sums[BF16]) / group.count), floor);
+    if (group.counts[BF16] && group.counts[BF16] < group.count)
+        floor_of("  without bf16", exp(others / (group.count - group.counts[BF16])), floor);
+    for (int type = 0; type < UNTYPED; type++)
+        if (group.counts[type])
+            buffer_print(&summary, "%-8s   %-50s %7.2f\n", group.name, type_names[type],
+                         exp(sums[type] / group.counts[type]));
 }
 
 void floor_of_worst(double floor) {
@@ -107,10 +123,9 @@ static bool run_groups(const char *request) {
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         if (length && (strlen(groups[i].name) != length || strncmp(groups[i].name, request, length) != 0))
             continue;
+        memset(&group, 0, sizeof group);
         group.name = groups[i].name;
         group.filter = request + length + (request[length] == ':');
-        group.count = 0;
-        group.log_sum = 0;
         group.worst = INFINITY;
         groups[i].run();
         found |= group.count > 0;
@@ -119,9 +134,14 @@ static bool run_groups(const char *request) {
 }
 
 int main(int count, char **arguments) {
-    const bool has_threads = count > 2 && strcmp(arguments[1], "--threads") == 0;
-    const int first = has_threads ? 3 : 1;
-    compile_options.threads = has_threads ? (int)strtol(arguments[2], NULL, 10) : usable_cores();
+    int first = 1;
+    compile_options.threads = usable_cores();
+    for (; first + 1 < count && arguments[first][0] == '-'; first += 2) {
+        const bool of_turns = strcmp(arguments[first], "--turns") == 0;
+        const int number = (int)strtol(arguments[first + 1], NULL, 10);
+        must(number > 0 && (of_turns || strcmp(arguments[first], "--threads") == 0), arguments[first]);
+        *(of_turns ? &turns : &compile_options.threads) = number;
+    }
     omp_set_num_threads(compile_options.threads);
     MUST(dnnl_engine_create(&engine, dnnl_cpu, 0));
     printf("%d threads, oneDNN %d.%d\n", compile_options.threads, dnnl_version()->major, dnnl_version()->minor);
