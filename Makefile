@@ -28,6 +28,7 @@ BROWSER_PACKAGES = chromium
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
+TENSOR_TESTS = $(shell grep -l "^from tensors import" tests/test_*.py)
 TYPED_FILES = $(wildcard bench/*.py)
 
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
@@ -67,9 +68,13 @@ sanitize: SANITIZERS = address,undefined
 sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example'
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
+sanitize: PYTEST_FLAGS += $(addprefix --ignore ,$(TENSOR_TESTS))
 sanitize: configured python onednn browser
 	@$(call configure,$(BUILD)/sanitize,-DINLAY_SANITIZE=$(SANITIZERS))
 	$(call build_and_test,$(BUILD)/sanitize)
+	@# The heap is checked only if the sanitizer comes first. Python itself leaks.
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+		OMP_NUM_THREADS=1 INLAY_BUILD=$(BUILD)/sanitize $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(TENSOR_TESTS)
 
 sanitize-threads: configured python
 	@$(call configure,$(BUILD)/sanitize-thread,-DINLAY_SANITIZE=thread)

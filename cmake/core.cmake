@@ -14,7 +14,8 @@ set_property(SOURCE src/quant/fit.c APPEND PROPERTY COMPILE_OPTIONS -fno-trappin
 
 # The tiles touch only mapped memory, where a sanitizer sees no bounds, and would take minutes to instrument.
 if(INLAY_SANITIZE)
-  set(tile_sources src/backend/cpu/kernels/code_product.c src/backend/cpu/kernels/float_tile.c)
+  set(tile_sources src/backend/cpu/kernels/code_product.c src/backend/cpu/kernels/float_tile.c
+      src/backend/cpu/kernels/float_series.c)
   set_source_files_properties(${tile_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
@@ -33,7 +34,7 @@ macro(add_instruction_set name)
 endmacro()
 
 # A set that adds a few instructions to `parent` borrows from it the files that gain nothing: these, and any named.
-set(plain_kernels attend convolution_depthwise convolution_finish convolution_patches convolve elements encoder gemm_finish
+set(plain_kernels attend convolution_depthwise convolution_groups convolve elements encoder ending
     linear_attention map pad panel reorder rope rows scan segment slots store window_pool)
 function(borrow_kernels name parent)
   get_target_property(sources kernels_${name} SOURCES)

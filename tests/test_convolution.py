@@ -90,7 +90,7 @@ CASES = [
     *map(random_case, range(16)),
     *SQUARES[:2],
     Case(1, 1, 3, 64, (20, 21), (7, 7), (2, 2, 2), before=(3, 3, 3), after=(3, 3, 3)),
-    Case(1, 1, 1100, 270, (3, 3), (1, 1)),  # Several stretches and blocks of rows.
+    Case(1, 1, 1100, 270, (3, 3), (1, 1)),  # Several chunks and blocks of rows.
     Case(1, 1, 259, 5, (7,), (3,), **SAME),
     Case(1, 1, 256, 20, (3, 7), (3, 3), **SAME),  # Whole tiles lie in the padding.
     Case(1, 150, 1, 1, (4, 30), (3, 3), **SAME),
@@ -99,6 +99,18 @@ CASES = [
     Case(1, 32, 1, 1, (5, 61), (3, 3), (2, 2, 2), **SAME),
     Case(1, 3, 1, 1, (600,), (520,)),  # Too long for bytes to be summed as floats.
     Case(1, 1, 2, 2, (400,), (300,)),
+]
+MORE_CASES = [
+    Case(2, 1, 8, 128, (9, 20), (3, 3), **SAME),  # Series of tiles, for several bands.
+    Case(1, 1, 4, 48, (70, 31), (1, 1)),  # Several boxes.
+    Case(1, 1, 260, 130, (4, 5), (3, 3), **SAME),  # Chunks that end inside a tap.
+    Case(1, 1, 2, 16, (40, 41), (2, 2), (9, 9, 9), (7, 20, 1), (5, 5, 5)),  # Sparse windows.
+    Case(2, 20, 1, 1, (6, 140), (3, 3), before=(2, 0, 0), after=(0, 3, 0)),
+    Case(1, 277, 1, 1, (5, 6), (5, 5), before=(2, 2, 0), after=(2, 2, 0)),
+    Case(1, 16, 1, 1, (11, 12), (5, 5), (2, 2, 2), **SAME),
+    Case(1, 33, 1, 1, (5, 9), (7, 7), before=(3, 3, 0), after=(3, 3, 0)),
+    Case(1, 35, 8, 8, (4, 5), (3, 3), **SAME),
+    Case(1, 9, 1, 2, (4, 5), (3, 3), (2, 2, 2), **SAME),
 ]
 
 
@@ -145,7 +157,7 @@ def assert_within(found, expected, magnitude, terms, type):
 @pytest.mark.parametrize("type", ["f32", "bf16"])
 def test_floats_match_pytorch(type):
     random = np.random.default_rng(1)
-    for case in CASES:
+    for case in CASES + MORE_CASES:
         x, weights = draw_values(random, type, case.x), draw_values(random, type, case.weights)
         sums = case.convolve(doubles(x), doubles(weights))
         bias, added = draw_values(random, "f32", sums.shape[1]), draw_values(random, type, sums.shape)
@@ -184,7 +196,7 @@ def test_winograd_is_chosen_where_it_saves_work():
 @pytest.mark.parametrize("type", ["u8", "s8"])
 def test_integer_sums_are_exact(type):
     random = np.random.default_rng(3)
-    for case in CASES:
+    for case in CASES + MORE_CASES:
         x, weights = draw_values(random, type, case.x), draw_values(random, "s8", case.weights)
         if case.inputs * math.prod(case.taps) > 512:  # Sums that a float cannot hold.
             x, weights = x | (254 if type == "u8" else 0), weights % 2 - 128
@@ -212,7 +224,7 @@ def gradients(case, x, weights, gradient):
 @pytest.mark.parametrize("type", ["f32", "bf16"])
 def test_gradients_match_pytorch(type):
     random = np.random.default_rng(5)
-    for case in CASES:
+    for case in CASES + MORE_CASES:
         x, weights = draw_values(random, type, case.x), draw_values(random, type, case.weights)
         gradient = draw_values(random, type, case.convolve(doubles(x), doubles(weights)).shape)
         graph, tensors = Graph(), (channels_last(type, case.x), describe(type, case.weights))
@@ -368,7 +380,7 @@ def test_the_fuse_pass_takes_in_bias_sum_and_activation(shared):
 def test_integer_results_are_onednns(types):
     random, jobs, results = np.random.default_rng(9), [], []
     # oneDNN 3.13 misreads a row-major u8 x of one channel: its sums then differ from PyTorch's too.
-    for case in [case for case in CASES[::2] + CASES[-3:-2] if case.x[1] > 1]:
+    for case in [case for case in CASES[::2] + CASES[-3:-2] + MORE_CASES if case.x[1] > 1]:
         # Without VNNI, oneDNN's products of eight-bit weights saturate.
         x, weights = draw_values(random, types[0], case.x), draw_values(random, "s8", case.weights) // 2
         shape, extras = case.convolve(doubles(x), doubles(weights)).shape, {}

@@ -7,7 +7,7 @@ from ctypes import c_double, c_uint64
 import numpy as np
 import pytest
 import torch
-from tensors import ACTIVATIONS, Graph, Refused, cpu_backends, describe, guarded, rounded
+from tensors import ACTIVATIONS, Buffer, Graph, Refused, call, cpu_backends, describe, guarded, rounded
 from test_layouts import ALL_TYPES, random_layout, random_sizes
 from torch.nn import functional
 
@@ -228,6 +228,23 @@ def test_bad_buffers_are_refused_before_anything_is_written():
     program.run(memory, memory[64:])
 
 
+def test_results_may_not_overlap_each_other_or_lack_room_for_their_padding():
+    graph, memory = Graph(), guarded(2000)
+    x = graph.input(describe("s8", [3, 5]))
+    graph.output(x, "OI16o4i_s8s8")
+    graph.output(x)
+    program = graph.compile()
+    for cause, buffers in [
+        ("argument 1: the buffer has 191 bytes, but .* needs 192", [memory[:15], memory[100:291], memory[400:]]),
+        ("argument 1 is written, and overlaps argument 2", [memory[:15], memory[100:], memory[291:]]),
+    ]:
+        with pytest.raises(Refused, match=cause):
+            program.run(*buffers)
+    with pytest.raises(Refused, match="argument 0: the buffer is NULL"):
+        call("run", program.handle, (Buffer * 3)(Buffer(None, 15)), 3)
+    assert (memory == 0xA5).all()
+
+
 def test_bad_graphs_name_the_argument_and_stay_failed():
     def tensor(graph, *sizes, type="f32"):
         return graph.input(describe(type, sizes))
@@ -247,6 +264,8 @@ def test_bad_graphs_name_the_argument_and_stay_failed():
         ("axis 1 of x is empty", lambda g, x: g.op("pad_circular", tensor(g, 2, 0), [0, 1], [0, 0])),
         ("amount of axis 0", lambda g, x: g.op("pad_circular", x, [-1, 0], [0, 0])),
         ("pad: the sizes overflow", lambda g, x: g.op("pad_circular", x, [2**40, 2**40], [0, 0])),
+        ("add: the sizes overflow", lambda g, x: g.op("add", tensor(g, 2**30, 1), tensor(g, 1, 2**30))),
+        ("matmul: .*overflow", lambda g, x: g.op("matmul", tensor(g, 2**24, 1), tensor(g, 1, 2**24), None)),
         ("the value is f32 2x3 ab, expected s8 2x3", lambda g, x: g.output(x, describe("s8", [2, 3]))),
         (
             "the constant: the buffer has 4",

@@ -41,6 +41,8 @@ static inline void must(bool succeeded, const char *what) {
 // Whether the command line asks for the case.
 bool wanted(const char *name);
 
+void pin_threads(void);
+
 // Both libraries get the same kind of memory, on huge pages. It is freed when the case's race ends.
 void *random_data(inlay_type type, size_t bytes);
 void release_case(void);

@@ -118,12 +118,15 @@ void bench_mobile(void) {
     race_layers(layers, COUNT_OF(layers));
 }
 
-// Layers of other networks: VGG, MobileNet 2, EfficientNet, ResNeXt, ConvNeXt, ViT, Inception and YOLO.
+// Layers of other networks: VGG, MobileNet 2, EfficientNet, ResNeXt, ConvNeXt, ViT, Inception, YOLO, AlexNet,
+// SqueezeNet, DenseNet, RegNet and ShuffleNet.
 void bench_layers(void) {
     static const Layer layers[] = {
-        {112, 128, 128, 3, 1, 1},  {28, 512, 512, 3, 1, 1},  {56, 24, 144, 1, 1, 1},    {56, 144, 24, 1, 1, 1},
-        {28, 240, 240, 5, 1, 240}, {28, 256, 256, 3, 1, 32}, {14, 384, 384, 7, 1, 384}, {209, 3, 768, 15, 16, 1},
-        {35, 48, 64, 5, 1, 1},     {40, 96, 96, 3, 1, 1},
+        {112, 128, 128, 3, 1, 1},  {28, 512, 512, 3, 1, 1},   {56, 24, 144, 1, 1, 1},    {56, 144, 24, 1, 1, 1},
+        {28, 240, 240, 5, 1, 240}, {28, 256, 256, 3, 1, 32},  {14, 384, 384, 7, 1, 384}, {209, 3, 768, 15, 16, 1},
+        {35, 48, 64, 5, 1, 1},     {40, 96, 96, 3, 1, 1},     {27, 64, 192, 5, 1, 1},    {55, 16, 64, 3, 1, 1},
+        {28, 128, 32, 3, 1, 1},    {57, 144, 144, 5, 2, 144}, {56, 72, 72, 3, 1, 72},    {14, 320, 320, 3, 1, 20},
+        {28, 116, 116, 1, 1, 1},   {56, 128, 128, 3, 1, 32},  {128, 1, 32, 5, 1, 1},     {160, 32, 64, 3, 2, 1},
     };
     race_layers(layers, COUNT_OF(layers));
 }

@@ -1,5 +1,7 @@
 // bench_tensor [--threads N] [--turns N] [GROUP[:PART OF A CASE'S NAME]]...
+#include <dirent.h>
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +39,30 @@ bool wanted(const char *name) {
     return strstr(name, group.filter) != NULL;
 }
 
+// Left to itself, the system may wake a thread on its waker's core, and leave both there for longer than a turn lasts.
+// Each library starts its threads one after another, so each gets all the cores but the caller's.
+void pin_threads(void) {
+    static int cores[CPU_SETSIZE], count;
+    cpu_set_t set;
+    if (!count && sched_getaffinity(0, sizeof set, &set) == 0)
+        for (int core = 0; core < CPU_SETSIZE; core++)
+            if (CPU_ISSET(core, &set))
+                cores[count++] = core;
+    // With fewer threads than processors, the system knows better which of them share a core.
+    DIR *tasks = compile_options.threads > 1 && count == compile_options.threads ? opendir("/proc/self/task") : NULL;
+    int seen = 0;
+    for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+        if (task->d_name[0] == '.')
+            continue;
+        CPU_ZERO(&set);
+        CPU_SET(cores[seen ? 1 + (seen - 1) % (count - 1) : 0], &set);
+        sched_setaffinity((pid_t)strtol(task->d_name, NULL, 10), sizeof set, &set);
+        seen++;
+    }
+    if (tasks)
+        closedir(tasks);
+}
+
 // One thread's own time leaves out whatever else the machine is doing.
 static double now(void) {
     struct timespec time;
@@ -46,6 +72,7 @@ static double now(void) {
 
 // A library's threads spin for a while after their last job, so the other must first wait that long.
 static double take_turn(Runner runner, double best, long wait_milliseconds) {
+    pin_threads();
     if (compile_options.threads > 1)
         nanosleep(&(struct timespec){.tv_nsec = wait_milliseconds * 1000000}, NULL);
     for (double start = now(), time = start; time - start < TURN_SECONDS;) {

@@ -94,6 +94,7 @@ static void race_shapes(const Shape *shapes, size_t count) {
 static void measure_peaks(double peaks[COUNT_OF(kinds)]) {
     Error error = {0};
     Pool *pool = pool_open(compile_options.threads, &error);
+    pin_threads();
     for (int turn = 0; turn < 3; turn++) {
         MachineLimits limits = {0};
         must(pool && instruction_set_find(NULL, &error)->measure(pool, &limits, &error), error.message);
@@ -132,11 +133,12 @@ void bench_small(void) {
 
 // Shapes from real networks, and awkward ones.
 void bench_others(void) {
-    static const Shape shapes[] = {{197, 768, 2304}, {197, 3072, 768}, {384, 64, 384},   {384, 384, 64},
-                                   {5, 576, 1536},   {13, 960, 2560},  {50, 1000, 1000}, {64, 2048, 1000},
-                                   {3136, 64, 256},  {12544, 147, 64}, {49, 4608, 512},  {1000, 13, 512},
-                                   {2048, 512, 10},  {2048, 512, 1},   {2, 11008, 1024}, {100, 100, 100},
-                                   {255, 257, 259},  {7, 7, 7},        {20, 20000, 20},  {600, 600, 600}};
+    static const Shape shapes[] = {
+        {197, 768, 2304}, {197, 3072, 768}, {384, 64, 384},   {384, 384, 64},    {5, 576, 1536},  {13, 960, 2560},
+        {50, 1000, 1000}, {64, 2048, 1000}, {3136, 64, 256},  {12544, 147, 64},  {49, 4608, 512}, {1000, 13, 512},
+        {2048, 512, 10},  {2048, 512, 1},   {2, 11008, 1024}, {100, 100, 100},   {255, 257, 259}, {7, 7, 7},
+        {20, 20000, 20},  {600, 600, 600},  {77, 512, 2048},  {1500, 384, 1152}, {4, 1536, 8960}, {24, 896, 896},
+        {4096, 320, 40},  {257, 80, 257},   {128, 13, 26},    {10, 3000, 300},   {6400, 48, 192}, {1, 1280, 1000}};
     race_shapes(shapes, COUNT_OF(shapes));
     floor_of_mean(1);
     floor_of_worst(0.7);

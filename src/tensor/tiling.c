@@ -5,6 +5,7 @@ static void begin_edge(Edge *edge) {
     edge->loop = -1;
     edge->contiguous = true;
     edge->varies = false;
+    edge->source_step = 0;
     for (int side = 0; side < SIDE_COUNT; side++)
         edge->offsets[side][0] = 0;
 }
@@ -23,6 +24,7 @@ static bool take(Edge *edge, Nest *outer, int index, int limit) {
         return false;
     edge->contiguous &= loop->strides[SIDE_TO] == inside;
     edge->varies |= loop->strides[SIDE_SCALES] != 0;
+    edge->source_step = inside == 1 ? loop->strides[SIDE_FROM] : 0;
     edge->count = inside * steps;
     edge->last_count = inside * (int)((loop->size - 1) % steps + 1);
     for (int side = 0; side < SIDE_COUNT; side++) {

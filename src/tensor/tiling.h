@@ -17,6 +17,7 @@ typedef struct {
     int count, last_count;                 // The tile at the end of that loop may have fewer.
     int loop;                              // Among the outer ones, what remains of it; or -1.
     bool contiguous;                       // In the destination.
+    int64_t source_step;                   // From each position to the next; 0 if they come from several loops.
     bool varies;                           // In its scales.
     int64_t offsets[SIDE_COUNT][MAX_EDGE]; // Unset across rows that have one scale, which may be longer.
 } Edge;

@@ -163,15 +163,24 @@ TEST(merge_joins_matmuls_of_one_kind) {
                  "%8 = wanted %7 -> wanted x 32\n");
 }
 
-TEST(lower_adds_int8_inputs_and_angles) {
-    Value x = matmul(matmul(random_input(&sketch, 32), "a", FORMAT_F16), "b", FORMAT_Q4_0);
-    assert_gives(put(&sketch, (Node){OP_ROPE, {x}, .rope = usual_rope(&sketch, 8, 3, true)}), &pass_lower,
+TEST(lower_adds_angles) {
+    assert_gives(put(&sketch, (Node){OP_ROPE, {random_input(&sketch, 32)}, .rope = usual_rope(&sketch, 8, 3, true)}),
+                 &pass_lower,
+                 "%1 = lookup input -> tokens x 32\n"
+                 "%2 = angles -> tokens x 12\n"
+                 "%3 = rope %1 %2 -> tokens x 32\n"
+                 "%4 = wanted %3 -> wanted x 32\n");
+}
+
+TEST(layout_quantises_an_input_once) {
+    Value x = matmul(random_input(&sketch, 32), "a", FORMAT_F16), b = matmul(x, "b", FORMAT_Q4_0);
+    assert_gives(add(b, matmul(x, "c", FORMAT_Q8_0)), &pass_layout,
                  "%1 = lookup input -> tokens x 32\n"
                  "%2 = matmul %1 a:F16 -> tokens x 32\n"
                  "%3 = quantise %2 -> tokens x 32 int8\n"
                  "%4 = matmul %3 b:Q4_0 -> tokens x 32\n"
-                 "%5 = angles -> tokens x 12\n"
-                 "%6 = rope %4 %5 -> tokens x 32\n"
+                 "%5 = matmul %3 c:Q8_0 -> tokens x 32\n"
+                 "%6 = add %4 %5 -> tokens x 32\n"
                  "%7 = wanted %6 -> wanted x 32\n");
 }
 
@@ -179,7 +188,7 @@ TEST(narrow_keeps_floats_that_are_needed) {
     Value a = matmul(scale(random_input(&sketch, 32), 2), "a", FORMAT_Q4_0);
     Value result = add(a, matmul(a, "b", FORMAT_Q4_0));
     sketch_finish(&sketch, result);
-    apply(&pass_lower);
+    apply(&pass_layout);
     assert_gives(sketch.graph.output, &pass_narrow,
                  "%1 = lookup input -> tokens x 32\n"
                  "%2 = scale %1 -> tokens x 32 int8\n"

@@ -1,5 +1,5 @@
-// Gives every tensor a layout. Each op is asked what it wants; an argument that is still open takes that layout, and
-// anything else is reordered to it.
+// Gives every op its inputs in the form that it wants. An argument that is still open takes that layout; any other
+// value is converted, once for all who want it so: a tensor by a reorder, and a model's rows to groups of int8.
 #include "graph/passes/rewrite.h"
 
 // Marks the values that are results.
@@ -43,8 +43,21 @@ static void choose(const Graph *graph, const Node *node, Layouts *layouts) {
     }
 }
 
-static Value add_reorder(Rewrite *rewrite, Value value, const Descriptor *wanted) {
-    return rewrite_add(rewrite, (Node){OP_REORDER, {value}, .tensor = *wanted});
+static Value converted(Rewrite *rewrite, Node conversion) {
+    const Value value = conversion.inputs[0];
+    for (Value later = value + 1; later <= graph_size(rewrite->to); later++) {
+        const Node *other = graph_node(rewrite->to, later);
+        if (other->op == conversion.op && other->inputs[0] == value && !other->inputs[1] &&
+            descriptor_equal(&other->tensor, &conversion.tensor))
+            return later;
+    }
+    return rewrite_add(rewrite, conversion);
+}
+
+// Quantised weights meet int8, and float weights never do.
+static bool wants_groups(const Node *node) {
+    return (node->op == OP_MATMUL && matmul_is_quantised(node)) ||
+           (node->op == OP_ROUTED && format_is_quantised(node->routed.stacks[0]->weight->format));
 }
 
 static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted) {
@@ -53,15 +66,8 @@ static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted) 
         return fail(rewrite->error, "%s overflows once it is padded", descriptor_text(&node->tensor).text);
     if (node->tensor.layout == INLAY_LAYOUT_ANY)
         node->tensor = *wanted;
-    if (descriptor_equal(&node->tensor, wanted))
-        return value;
-    for (Value later = value + 1; later <= graph_size(rewrite->to); later++) {
-        const Node *other = graph_node(rewrite->to, later);
-        if (other->op == OP_REORDER && other->inputs[0] == value && !other->inputs[1] &&
-            descriptor_equal(&other->tensor, wanted))
-            return later;
-    }
-    return add_reorder(rewrite, value, wanted);
+    return descriptor_equal(&node->tensor, wanted) ? value
+                                                   : converted(rewrite, (Node){OP_REORDER, {value}, .tensor = *wanted});
 }
 
 // A result's value is computed in the caller's buffer, so it must have no other home.
@@ -75,6 +81,8 @@ static Value for_result(Rewrite *rewrite, Value value, const Node *result) {
 
 static Value visit(Rewrite *rewrite, Value value) {
     Node node = rewrite_node(rewrite, value);
+    if (wants_groups(&node))
+        node.inputs[0] = converted(rewrite, (Node){OP_QUANTISE, .inputs = {node.inputs[0]}});
     if (!node_is_tensor(&node) || node.op == OP_ARGUMENT) {
         if (node.op == OP_ARGUMENT && !rewrite->uses[value])
             settle(&node.tensor);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 const Pass *const all_passes[] = {
-    &pass_fold,  &pass_simplify, &pass_prune,    &pass_wanted, &pass_simplify, &pass_fuse,  &pass_prune,
-    &pass_merge, &pass_lower,    &pass_simplify, &pass_narrow, &pass_tile,     &pass_align, NULL,
+    &pass_fold,  &pass_simplify, &pass_prune,  &pass_wanted, &pass_simplify, &pass_fuse,  &pass_prune, &pass_merge,
+    &pass_lower, &pass_simplify, &pass_layout, &pass_narrow, &pass_tile,     &pass_align, NULL,
 };
 
 const Pass *const tensor_passes[] = {&pass_fuse, &pass_prune, &pass_layout, &pass_tile, &pass_align, NULL};

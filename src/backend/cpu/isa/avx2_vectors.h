@@ -50,6 +50,19 @@ INLINE void narrow_bytes(void *bytes, Ints x) {
     _mm_storel_epi64(bytes, _mm_packs_epi16(shorts, shorts));
 }
 
+#define OWN_SHUFFLES
+
+INLINE Words permute_words(Words words, Words order) {
+    return (Words)_mm256_permutevar8x32_epi32((__m256i)words, (__m256i)order);
+}
+
+INLINE Words pack_bytes(const Floats x[4], bool is_signed) {
+    __m256i low = _mm256_packs_epi32(_mm256_cvtps_epi32(x[0]), _mm256_cvtps_epi32(x[1]));
+    __m256i high = _mm256_packs_epi32(_mm256_cvtps_epi32(x[2]), _mm256_cvtps_epi32(x[3]));
+    return permute_words((Words)(is_signed ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high)),
+                         (Words){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 INLINE Words look_up_bytes(const void *table, Words bytes) {
     return (Words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)bytes);
 }

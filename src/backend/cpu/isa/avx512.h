@@ -79,6 +79,10 @@ INLINE Words widen_shorts(const void *shorts) {
     return (Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(shorts));
 }
 
+INLINE Words widen_unsigned_bytes(const void *bytes) {
+    return (Words)_mm512_cvtepu8_epi32(_mm_loadu_si128(bytes));
+}
+
 INLINE void store_low_bytes(void *bytes, Words words) {
     narrow_bytes(bytes, (Ints)words);
 }
@@ -87,12 +91,17 @@ INLINE Floats above(Floats x, Floats bound) {
     return _mm512_max_ps(x, bound);
 }
 
-INLINE Words load_some_bytes(const void *address, int count) {
-    return (Words)_mm512_maskz_loadu_epi8(~0ull >> (64 - count), address);
+#define OWN_SHUFFLES
+
+INLINE Words permute_words(Words words, Words order) {
+    return (Words)_mm512_permutexvar_epi32((__m512i)order, (__m512i)words);
 }
 
-INLINE void store_some_bytes(void *address, Words bytes, int count) {
-    _mm512_mask_storeu_epi8(address, ~0ull >> (64 - count), (__m512i)bytes);
+INLINE Words pack_bytes(const Floats x[4], bool is_signed) {
+    __m512i low = _mm512_packs_epi32(_mm512_cvtps_epi32(x[0]), _mm512_cvtps_epi32(x[1]));
+    __m512i high = _mm512_packs_epi32(_mm512_cvtps_epi32(x[2]), _mm512_cvtps_epi32(x[3]));
+    return permute_words((Words)(is_signed ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high)),
+                         (Words){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
 }
 
 INLINE Words look_up_bytes(const void *table, Words bytes) {

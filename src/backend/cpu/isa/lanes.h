@@ -21,7 +21,8 @@
 //   TOKEN_PAIRS                optional: it multiplies two rows by two tokens, as pair_tile.h describes, with
 //       join_halves            a's lower or upper half, and then b's
 //       dot_add_pairs          adds 2 × 8 signed weights times 2 × 8 signed inputs
-//   OWN_ELEMENTS               optional: it has quicker forms of what element_vectors.h starts with
+//   OWN_ELEMENTS               optional: it has quicker forms of what typed.h starts with
+//   OWN_SHUFFLES               optional: likewise for what typed.h ends with
 //   OWN_POWERS                 optional: likewise for the two halves of a power of two in segment.h
 //   SETTLE                     computes a value here: moved later, its operands would crowd the registers
 //   PEAK_INTEGER, PEAK_FLOAT   the instructions that define the machine's limits

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
-// Depthwise sums are floats, which hold this many products of bytes exactly.
-enum { MAX_EXACT_TAPS = 512 };
+// Floats hold this many products of bytes exactly.
+enum { MAX_EXACT_TERMS = 512 };
 
 // With the source and the result exchanged for the data's gradient.
 static Geometry as_computed(const Graph *graph, const Node *node) {
@@ -23,8 +23,13 @@ static Geometry as_computed(const Graph *graph, const Node *node) {
     return shape;
 }
 
-static bool is_depthwise(const Geometry *shape, Type type) {
-    return shape->inputs == 1 && shape->outputs == 1 && (type_is_float(type) || shape->taps <= MAX_EXACT_TAPS);
+static bool has_small_groups(const Geometry *shape, Type type) {
+    const bool words = groups_take_words(shape, type);
+    const int units = words ? shape->inputs / 4 : shape->inputs;
+    if (type_is_float(type) && shape->outputs > LANES / 2) // One group fills most of a tile's lanes.
+        return false;
+    return units >= 1 && shape->outputs >= 1 && larger(units, shape->outputs) <= (shape->groups > 1 ? LANES : 1) &&
+           (words || type_is_float(type) || (int64_t)units * shape->taps <= MAX_EXACT_TERMS);
 }
 
 Plan ISA(plan_window)(const Call *call) {
@@ -53,24 +58,40 @@ static int winograd_side(const Descriptor *weights) {
     return weights->layout == INLAY_LAYOUT_WINOGRAD ? (int)weights->padded[weights->rank - 1] : 0;
 }
 
+// Where each result meets just the pixel with its own number, all the pixels are one row.
+static void join_pointwise(Plan *plan) {
+    WindowAxis *axes = plan->shape.axes;
+    for (int i = 0; i < WINDOW_AXES; i++)
+        if (axes[i].taps != 1 || axes[i].stride != 1 || axes[i].source != axes[i].result || axes[i].before ||
+            plan->divides)
+            return;
+    plan->shape.images = axes[0].source = axes[0].result = axes[1].source = axes[1].result = 1;
+    axes[2].source = axes[2].result = plan->pixels;
+}
+
 static Plan plan_convolution(const Call *call) {
     Plan plan = ISA(plan_window)(call);
+    join_pointwise(&plan);
     int side = winograd_side(call_input(call, CONVOLUTION_WEIGHTS));
     plan.band = band_for(&plan.shape, plan.type);
     plan.band_bytes = round_up((int64_t)plan.shape.inputs * type_bytes(plan.type), sizeof(float)) * plan.band *
                       (side ? side * side : plan.shape.taps);
     plan.group_bytes = plan.band_bytes * divide_up(plan.shape.outputs, plan.band);
     const Convolution *convolution = &call->node->convolution;
-    const bool rectifies = convolution->activation == ACTIVATION_RELU;
-    plan.activation = rectifies ? ACTIVATION_NONE : convolution->activation;
-    plan.result_type = call->node->tensor.type;
-    plan.ending = (Ending){(const void *)call->inputs[CONVOLUTION_SCALES].data,
-                           (const void *)call->inputs[CONVOLUTION_BIAS].data,
-                           call->inputs[CONVOLUTION_SUM].data,
-                           call->output.data,
-                           call->node->tensor.sizes[1] * type_bytes(plan.result_type),
-                           rectifies ? 0 : -INFINITY,
-                           convolution->ceiling != 0 ? convolution->ceiling : INFINITY};
+    const Descriptor *result = &call->node->tensor, *weights = call_input(call, CONVOLUTION_WEIGHTS);
+    const uint8_t *bias = call->inputs[CONVOLUTION_BIAS].data;
+    plan.ending = (Ending){result->type,
+                           bias ? INLAY_F32 : INLAY_NO_TYPE,
+                           .integers = !type_is_float(plan.type),
+                           .bias = bias,
+                           .scales = (const void *)call->inputs[CONVOLUTION_SCALES].data,
+                           .addends = call->inputs[CONVOLUTION_SUM].data,
+                           .result = call->output.data,
+                           .token_bytes = result->sizes[1] * type_bytes(result->type)};
+    if (plan.type == INLAY_S8 && plan.shape.inputs && !has_small_groups(&plan.shape, plan.type))
+        plan.ending.compensation =
+            beyond(call->inputs[CONVOLUTION_WEIGHTS].data, (intptr_t)descriptor_compensation_start(weights));
+    ending_activate(&plan.ending, convolution->activation, convolution->ceiling);
     return plan;
 }
 
@@ -88,22 +109,6 @@ void ISA(find_origins)(const Plan *plan, int64_t first_pixel, int count, Origin 
         for (; p < end; p++, origin.at[2] += stride)
             origins[p] = origin;
     }
-}
-
-// Each thread needs all of whichever operand is not cut. So large weights are cut first, and small ones last.
-Cut ISA(cut_work)(const Plan *plan, int64_t tokens, int most_tokens, int most_bands) {
-    const int threads = pool_thread_count(plan->call->pool), bands = (int)divide_up(plan->shape.outputs, plan->band);
-    const int64_t wanted = divide_up(threads, plan->shape.groups);
-    int64_t token_blocks = divide_up(tokens, most_tokens), band_blocks = divide_up(bands, most_bands);
-    if (plan->group_bytes > CACHED_WEIGHT_BYTES && token_blocks < 4 * wanted)
-        band_blocks = smaller(round_up(band_blocks, divide_up(wanted, token_blocks)), bands);
-    if (token_blocks * band_blocks % wanted)
-        token_blocks = round_up(token_blocks, divide_up(wanted, band_blocks));
-    Cut cut = {(int)smaller(round_up(divide_up(tokens, token_blocks), FLOAT_TOKENS), most_tokens),
-               (int)divide_up(bands, band_blocks), 0, 0};
-    cut.token_blocks = divide_up(tokens, cut.tokens);
-    cut.band_blocks = divide_up(bands, cut.bands);
-    return cut;
 }
 
 typedef struct {
@@ -149,7 +154,7 @@ static int choose_side(const Graph *graph, const Node *node, const Geometry *sha
     if (!graph_input(graph, node, CONVOLUTION_WEIGHTS)->constant && weights->layout != INLAY_LAYOUT_ANY)
         return 0;
     int side = cost(shape, 6) < cost(shape, 4) ? 6 : 4;
-    return cost(shape, side) < cost(shape, 0) && !is_depthwise(shape, weights->type) ? side : 0;
+    return cost(shape, side) < cost(shape, 0) && !has_small_groups(shape, weights->type) ? side : 0;
 }
 
 // Such as "aBdeC64b4c_s8s8", for groups, rows and columns a, b and c.
@@ -185,21 +190,25 @@ static void choose_layouts(const Graph *graph, const Node *node, Layouts *layout
         ISA(choose_channels_last)(source + CONVOLUTION_SUM);
     source[CONVOLUTION_BIAS].layout = source[CONVOLUTION_SCALES].layout = INLAY_LAYOUT_ANY;
     const int side = of_weights ? 0 : choose_side(graph, node, &shape, weights);
-    char tag[24];
-    if (of_weights)
-        snprintf(tag, sizeof tag, "%.*s%s", window_rank, &"cdef"[grouped], grouped ? "cab" : "ba");
-    else if (side || !is_depthwise(&shape, source->type)) {
+    if (!of_weights && (side || !has_small_groups(&shape, source->type))) {
         choose_bands(node, &shape, source->type, side, window_rank, weights);
         return;
-    } else
-        snprintf(tag, sizeof tag, "A%.*s%da", weights->rank - 1, "bcdef", LANES);
+    }
+    // Taps, then inputs, then groups and their outputs, such as "decab".
+    const bool backward = node->convolution.direction == INLAY_BACKWARD_DATA;
+    const bool words = groups_take_words(&shape, source->type);
+    const int rows = grouped + backward, columns = grouped + !backward;
+    char tag[24];
+    snprintf(tag, sizeof tag, words ? "%.*s%c%.*s%c4%c" : "%.*s%c%.*s%c", window_rank, &"cdef"[grouped],
+             (words ? 'A' : 'a') + columns, grouped, "a", 'a' + rows, 'a' + columns);
     *weights = descriptor_with_tag(weights, tag);
 }
 
 static const Method *method_of(const Plan *plan) {
     return plan->call->node->convolution.direction == INLAY_BACKWARD_WEIGHTS ? &ISA(weights_gradient)
            : winograd_side(call_input(plan->call, CONVOLUTION_WEIGHTS))      ? &ISA(winograd)
-           : is_depthwise(&plan->shape, plan->type)                          ? &ISA(depthwise)
+           : ISA(sweeps_depthwise)(&plan->shape)                             ? &ISA(depthwise)
+           : has_small_groups(&plan->shape, plan->type)                      ? &ISA(small_groups)
                                                                              : &ISA(direct);
 }
 

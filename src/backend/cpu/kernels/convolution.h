@@ -2,7 +2,6 @@
 // tap is a stretch of K. Weights come from a reorder in the tile's own order: bands of rows, as [tap][column][row].
 #pragma once
 
-#include "backend/cpu/kernels/element_vectors.h"
 #include "backend/cpu/kernels/float_tile.h"
 #include "backend/cpu/kernels/ops.h"
 #include "graph/ops.h"
@@ -20,9 +19,7 @@ typedef struct {
     size_t pixel_bytes;
     int band;                       // The rows of one.
     size_t band_bytes, group_bytes; // Of the weights.
-    Type result_type;
-    Ending ending;         // From the result's first element.
-    Activation activation; // What the ending's bounds leave to be done.
+    Ending ending;
 } Plan;
 
 // Where a result's window starts.
@@ -74,61 +71,68 @@ INLINE const uint8_t *source_pixel(const Plan *plan, const Origin *origin, Tap t
                         origin->at[2] + tap.across * plan->shape.axes[2].dilation);
 }
 
-// A part of K: some channels of one tap, or all of several. Each tap's are padded to `padded`.
+// Adds 128 to each s8 of a word, which makes it a u8.
+#define SIGNS 0x80808080
+
+// The form in which tiles read a source.
+INLINE Type staged_type(Type type) {
+    return type == INLAY_BF16 ? BFLOAT_INPUTS : type == INLAY_S8 ? INLAY_U8 : type;
+}
+
+// To its staged type, or from bf16 to f32. It writes whole vectors, which stand for zeros after the elements.
+INLINE void copy_elements(Type type, Type form, const uint8_t *from, int64_t count, uint8_t *to) {
+    const int64_t bytes = count * type_bytes(type);
+    if (type == INLAY_BF16 && form == INLAY_F32)
+        for (int64_t i = 0; i < count; i += LANES)
+            store_words(to + 4 * i, (Words)load_as_floats(INLAY_BF16, from + 2 * i, (int)smaller(count - i, LANES)));
+    else
+        for (int64_t i = 0; i < bytes; i += sizeof(Words))
+            store_words(to + i, load_bytes(from + i, bytes - i) ^ (type == INLAY_S8 ? SIGNS : 0));
+}
+
+// Results, by their image and then along each axis.
+enum { BOX_AXES = 1 + WINDOW_AXES };
+
 typedef struct {
-    int tap, tap_count;
-    int channel, channel_count, padded; // The first channel is counted among all groups'.
-} Stretch;
+    int64_t first[BOX_AXES], count[BOX_AXES];
+} Box;
 
-enum { MAX_STRETCH = 256 }; // In words.
-
-// Copies each pixel's stretch to a row of `patches`, as `form`: f32, bf16, or u8, which s8 becomes by adding 128. It
-// may write a vector past each, so the rows need that much slack.
-void ISA(gather_patches)(const Plan *plan, Stretch stretch, const Origin *origins, int count, Type form, View patches);
-
-// Sums for some channels of neighbouring pixels.
+// One group's channels of what a box's windows cover.
 typedef struct {
-    const float *data;
-    size_t step;
-    bool integers; // `data` holds the bits of s32s.
-    int64_t pixel;
-    int pixel_count, channel, channel_count;
-} PixelSums;
+    const uint8_t *data;
+    intptr_t steps[BOX_AXES]; // In bytes.
+    int64_t first[BOX_AXES];  // The box's, as these axes count results.
+    WindowAxis axes[WINDOW_AXES];
+    int64_t divisors[WINDOW_AXES];
+} Source;
 
-// Applies the scales, bias, sum and activation, and writes the result.
-void ISA(finish_pixels)(const Plan *plan, const PixelSums *sums);
+Source ISA(source_in_place)(const Plan *plan, const Box *box, int group);
 
-INLINE Ending ending_at(const Plan *plan, Type type, int64_t pixel, int channel) {
+// Copies it in its staged type, with its padding, and with each pixel padded to whole words.
+Source ISA(stage_source)(const Plan *plan, const Box *box, int group, uint8_t *staged);
+size_t ISA(staged_bytes)(const Plan *plan, const Box *box);
+
+// Its rows count from the group's first. Weights in bands have a compensation for each padded row.
+INLINE Ending ending_of_group(const Plan *plan, int group) {
+    const size_t row = (size_t)group * plan->shape.outputs;
     Ending ending = plan->ending;
-    const size_t start = pixel * ending.token_bytes + (size_t)channel * type_bytes(type);
-    ending.scales = ending.scales ? ending.scales + channel : NULL;
-    ending.bias = ending.bias ? ending.bias + channel : NULL;
-    ending.addends = ending.addends ? ending.addends + start : NULL;
-    ending.result += start;
+    if (ending.compensation)
+        ending.compensation += group * round_up(plan->shape.outputs, plan->band) * sizeof(int32_t);
+    ending.scales = ending.scales ? ending.scales + row : NULL;
+    ending.bias = ending.bias ? ending.bias + row * sizeof(float) : NULL;
+    ending.addends = ending.addends ? ending.addends + row * type_bytes(ending.type) : NULL;
+    ending.result += row * type_bytes(ending.type);
     return ending;
 }
 
-// Has each call of the tile fetch about `bytes` while it works, and gives the exact amount. That form of the tile takes
-// only the widest bands.
-INLINE intptr_t fetch_meanwhile(FloatTile *tile, const void *upcoming, int64_t bytes, int words) {
-    const int64_t rounds = words / ROUND_STEPS;
-    if (!rounds || tile->column_step != FLOAT_ROWS * sizeof(float))
-        return 0;
-    tile->upcoming = upcoming;
-    tile->upcoming_lines = (int)smaller(divide_up(bytes, rounds * ALIGNMENT), 2 * (int64_t)ROUND_STEPS);
-    return rounds * tile->upcoming_lines * ALIGNMENT;
+INLINE bool groups_take_words(const Geometry *shape, Type type) {
+    return !type_is_float(type) && shape->inputs % 4 == 0;
 }
+
+bool ISA(sweeps_depthwise)(const Geometry *shape);
 
 // Weights up to this size stay in the second cache.
 enum { CACHED_WEIGHT_BYTES = 640 << 10 };
-
-// Work comes in blocks of tokens times blocks of bands.
-typedef struct {
-    int tokens, bands;
-    int64_t token_blocks, band_blocks;
-} Cut;
-
-Cut ISA(cut_work)(const Plan *plan, int64_t tokens, int most_tokens, int most_bands);
 
 // pool_run for more items than an int counts.
 typedef void WindowTask(const void *job, int64_t item, uint8_t *scratch);
@@ -139,4 +143,4 @@ typedef struct {
     void (*run)(const Plan *plan);
 } Method;
 
-extern const Method ISA(direct), ISA(winograd), ISA(depthwise), ISA(weights_gradient);
+extern const Method ISA(direct), ISA(winograd), ISA(depthwise), ISA(small_groups), ISA(weights_gradient);

@@ -17,10 +17,39 @@ typedef struct {
     int64_t tap_blocks, channel_blocks, row_blocks;
 } Job;
 
+// Some channels of one tap, or all of several. The first channel is counted among all groups'.
+typedef struct {
+    int tap, tap_count, channel, channel_count;
+} Stretch;
+
+// Copies each pixel's stretch to a row of the patches. Taps that lie together inside the source are copied at once.
+static void gather_patches(const Plan *plan, Stretch stretch, int count, Room *room) {
+    const WindowAxis across = plan->shape.axes[2];
+    const int size = type_bytes(plan->type), channels = stretch.channel_count;
+    const bool together = across.dilation == 1 && (size_t)channels * size == plan->pixel_bytes;
+    for (int i = 0, taps; i < stretch.tap_count; i += taps) {
+        const Tap tap = tap_at(plan, stretch.tap + i);
+        taps = (int)smaller(stretch.tap_count - i, across.taps - tap.across);
+        for (int p = 0; p < count; p++) {
+            const uint8_t *row = source_row(plan, &room->origins[p], tap.deep, tap.down);
+            const int64_t at = room->origins[p].at[2] + tap.across * across.dilation;
+            const int run = together && at >= 0 && at + taps <= across.source ? taps : 1;
+            for (int t = 0; t < taps; t += run) {
+                const uint8_t *pixel = pixel_in_row(plan, row, at + t * across.dilation);
+                float *to = &room->patches[p][(i + t) * channels];
+                if (pixel)
+                    copy_elements(plan->type, INLAY_F32, pixel + stretch.channel * size, run * channels, (uint8_t *)to);
+                else
+                    memset(to, 0, sizeof(float) * run * channels);
+            }
+        }
+    }
+}
+
 // Some channels of a pixel of the result's gradient.
 INLINE Floats load_gradient(const Plan *plan, int64_t pixel, int channel, int count) {
     int64_t at = pixel * plan->shape.groups * plan->shape.outputs + channel;
-    return load_some_elements(plan->type, plan->call->inputs[1].data + at * type_bytes(plan->type), count);
+    return load_as_floats(plan->type, plan->call->inputs[1].data + at * type_bytes(plan->type), count);
 }
 
 // `column` counts through the taps and their inputs.
@@ -28,7 +57,7 @@ static void write_sums(const Plan *plan, int64_t column, int channel, const floa
     const Type type = plan->call->node->tensor.type;
     const int64_t at = column * plan->shape.groups * plan->shape.outputs + channel;
     for (int i = 0; i < count; i += LANES)
-        store_some_elements(type, plan->call->output.data + (at + i) * type_bytes(type), load(sums + i), count - i);
+        store_floats_as(type, plan->call->output.data + (at + i) * type_bytes(type), load(sums + i), count - i);
 }
 
 static void transpose_patches(Room *room, int pixels, int columns) {
@@ -71,15 +100,13 @@ static void compute_block(const void *argument, int64_t item, uint8_t *scratch) 
     const int row = (int)((item /= job->channel_blocks) % job->row_blocks) * BLOCK_ROWS;
     const int group = (int)(item / job->row_blocks), channel = group * shape->outputs + row;
     const int inputs = (int)smaller(job->channels, shape->inputs - input);
-    const Stretch stretch = {tap, (int)smaller(job->taps, shape->taps - tap), group * shape->inputs + input, inputs,
-                             inputs};
+    const Stretch stretch = {tap, (int)smaller(job->taps, shape->taps - tap), group * shape->inputs + input, inputs};
     const int columns = stretch.tap_count * inputs, rows = (int)smaller(BLOCK_ROWS, shape->outputs - row);
     memset(room->sums, 0, columns * sizeof room->sums[0]);
     for (int64_t first = 0; first < plan->pixels; first += BLOCK_PIXELS) {
         const int pixels = (int)smaller(BLOCK_PIXELS, plan->pixels - first);
         ISA(find_origins)(plan, first, pixels, room->origins);
-        ISA(gather_patches)
-        (plan, stretch, room->origins, pixels, INLAY_F32, (View){(uint8_t *)room->patches, sizeof room->patches[0]});
+        gather_patches(plan, stretch, pixels, room);
         transpose_patches(room, pixels, columns);
         for (int p = 0; p < pixels; p++)
             for (int i = 0; i < rows; i += LANES)
@@ -101,9 +128,7 @@ static void compute_channels(const void *argument, int64_t item, uint8_t *scratc
     for (int64_t first = 0; first < plan->pixels; first += BLOCK_PIXELS) {
         const int pixels = (int)smaller(BLOCK_PIXELS, plan->pixels - first);
         ISA(find_origins)(plan, first, pixels, room->origins);
-        ISA(gather_patches)
-        (plan, (Stretch){tap, 1, channel, count, count}, room->origins, pixels, INLAY_F32,
-         (View){(uint8_t *)room->patches, sizeof room->patches[0]});
+        gather_patches(plan, (Stretch){tap, 1, channel, count}, pixels, room);
         for (int p = 0; p < pixels; p++)
             for (int i = 0; i < count; i += LANES)
                 store(sums + i, multiply_add(load(&room->patches[p][i]),

@@ -4,6 +4,12 @@
 
 enum { MOST_SIDE = 6, MOST_SQUARES = 72, FEW_SQUARES = 12, TRANSFORMED_BYTES = 1 << 20 };
 
+// Work comes in blocks of squares times blocks of bands.
+typedef struct {
+    int tokens, bands;
+    int64_t token_blocks, band_blocks;
+} Cut;
+
 typedef struct {
     const Plan *plan;
     int side, most_squares;
@@ -86,7 +92,7 @@ INLINE void transform_square(int side, const Plan *plan, Square square, int grou
         size_t offset = ((size_t)group * inputs + channel) * sizeof(float);
         if (inputs - channel < LANES) {
             for (int i = 0; i < side * side; i++) {
-                tails[i] = pixels[i] ? load_some_elements(INLAY_F32, pixels[i] + offset, inputs - channel) : splat(0);
+                tails[i] = pixels[i] ? load_as_floats(INLAY_F32, pixels[i] + offset, inputs - channel) : splat(0);
                 pixels[i] = (const uint8_t *)(tails + i);
             }
             offset = 0;
@@ -95,13 +101,13 @@ INLINE void transform_square(int side, const Plan *plan, Square square, int grou
     }
 }
 
-// `done` comes with its channels.
-INLINE void finish_square(int side, const Plan *plan, Square square, const float *sums, size_t point_step,
-                          PixelSums done) {
+// `done` comes with its rows.
+INLINE void finish_square(int side, const Plan *plan, const Ending *ending, Square square, const float *sums,
+                          size_t point_step, Sums done) {
     const WindowAxis *axes = plan->shape.axes;
     const int size = side - 2, mirror = axes[2].dilation < 0 ? size - 1 : 0;
     Floats results[MOST_SIDE - 2][MOST_SIDE - 2][FLOAT_STRIPS];
-    for (int strip = 0; strip * LANES < done.channel_count; strip++, sums += LANES) {
+    for (int strip = 0; strip * LANES < done.row_count; strip++, sums += LANES) {
         Floats half[MOST_SIDE][MOST_SIDE - 2], line[MOST_SIDE], row[MOST_SIDE - 2];
         unrolled_for (int i = 0; i < side; i++) {
             unrolled_for (int j = 0; j < side; j++)
@@ -117,11 +123,11 @@ INLINE void finish_square(int side, const Plan *plan, Square square, const float
         }
     }
     done.step = FLOAT_ROWS;
-    done.pixel_count = (int)smaller(size, axes[2].result - square.across);
+    done.token_count = (int)smaller(size, axes[2].result - square.across);
     for (int i = 0; i < size && square.down + i < axes[1].result; i++) {
         done.data = (const float *)results[i];
-        done.pixel = (square.image * axes[1].result + square.down + i) * axes[2].result + square.across;
-        ISA(finish_pixels)(plan, &done);
+        done.token = (square.image * axes[1].result + square.down + i) * axes[2].result + square.across;
+        ISA(end_sums)(ending, &done);
     }
 }
 
@@ -134,19 +140,20 @@ static void multiply_points(const Job *job, const uint8_t *weights, int rows, co
                             float *sums) {
     const int band = job->plan->band, columns = job->plan->shape.inputs;
     const void *tokens[FLOAT_TOKENS];
-    FloatTile tile = {weights, band * sizeof(float), 1024, tokens, .end = columns, .token_step = band};
+    FloatTile tile = {weights, band * sizeof(float), .inputs = tokens, .end = columns, .token_step = band};
+    const intptr_t bytes = (intptr_t)(columns * tile.column_step), rounds = divide_up(columns, ROUND_STEPS);
+    // Meanwhile the tiles share out the fetching of the next point's weights.
+    tile.upcoming_lines = (int)divide_up(bytes / divide_up(count, FLOAT_TOKENS), larger(rounds, 1) * ALIGNMENT);
     for (int point = 0; point < job->side * job->side; point++) {
-        const intptr_t bytes = (intptr_t)(columns * tile.column_step);
-        const intptr_t share =
-            fetch_meanwhile(&tile, beyond(tile.weights, bytes), bytes / divide_up(count, FLOAT_TOKENS), columns);
+        tile.upcoming = beyond(tile.weights, bytes);
         for (int first = 0, taken; first < count; first += taken) {
-            taken = even_part(count - first, FLOAT_TOKENS, 1);
+            taken = next_tile_tokens(count - first);
             for (int t = 0; t < taken; t++)
                 tokens[t] = inputs + (first + t) * job->input_step;
             tile.inputs_ahead = (intptr_t)(taken * job->input_step * sizeof(float));
             tile.sums = sums + (size_t)first * band;
             run_float_tile(FORMAT_F32, tile_strips(FORMAT_F32, rows), taken, &tile);
-            tile.upcoming = beyond(tile.upcoming, share);
+            tile.upcoming = beyond(tile.upcoming, rounds * tile.upcoming_lines * ALIGNMENT);
         }
         tile.weights = beyond(tile.weights, bytes);
         inputs += point_step(count, job->input_step);
@@ -161,18 +168,18 @@ INLINE void compute_squares(int side, const Job *job, int64_t item, float *input
     const int count = (int)smaller(cut.tokens, plan->shape.images * job->down * job->across - first);
     const int group = (int)(item / cut.token_blocks / cut.band_blocks), outputs = plan->shape.outputs;
     const int first_band = (int)(item / cut.token_blocks % cut.band_blocks) * cut.bands;
+    const Ending ending = ending_of_group(plan, group);
     float *sums = inputs + (size_t)side * side * point_step(count, job->input_step);
     for (int i = 0; i < count; i++)
         transform_square(side, plan, square_at(job, first + i), group, inputs + i * job->input_step,
                          point_step(count, job->input_step));
     for (int band = first_band; band < first_band + cut.bands && band * plan->band < outputs; band++) {
-        PixelSums done = {.channel = group * outputs + band * plan->band,
-                          .channel_count = (int)smaller(plan->band, outputs - band * plan->band)};
+        Sums done = {.row = band * plan->band, .row_count = (int)smaller(plan->band, outputs - band * plan->band)};
         const uint8_t *weights = beyond(plan->call->inputs[CONVOLUTION_WEIGHTS].data,
                                         (intptr_t)(group * plan->group_bytes + band * plan->band_bytes));
-        multiply_points(job, weights, done.channel_count, inputs, count, sums);
+        multiply_points(job, weights, done.row_count, inputs, count, sums);
         for (int i = 0; i < count; i++)
-            finish_square(side, plan, square_at(job, first + i), sums + (size_t)i * plan->band,
+            finish_square(side, plan, &ending, square_at(job, first + i), sums + (size_t)i * plan->band,
                           point_step(count, plan->band), done);
     }
 }
@@ -207,9 +214,25 @@ static size_t scratch_bytes(const Plan *plan) {
            job.side * sizeof(float);
 }
 
+// Each thread needs all of whichever operand is not cut. So large weights are cut first, and small ones last.
+static Cut cut_work(const Plan *plan, int64_t tokens, int most_tokens, int most_bands) {
+    const int threads = pool_thread_count(plan->call->pool), bands = (int)divide_up(plan->shape.outputs, plan->band);
+    const int64_t wanted = divide_up(threads, plan->shape.groups);
+    int64_t token_blocks = divide_up(tokens, most_tokens), band_blocks = divide_up(bands, most_bands);
+    if (plan->group_bytes > CACHED_WEIGHT_BYTES && token_blocks < 4 * wanted)
+        band_blocks = smaller(round_up(band_blocks, divide_up(wanted, token_blocks)), bands);
+    if (token_blocks * band_blocks % wanted)
+        token_blocks = round_up(token_blocks, divide_up(wanted, band_blocks));
+    Cut cut = {(int)smaller(round_up(divide_up(tokens, token_blocks), FLOAT_TOKENS), most_tokens),
+               (int)divide_up(bands, band_blocks), 0, 0};
+    cut.token_blocks = divide_up(tokens, cut.tokens);
+    cut.band_blocks = divide_up(bands, cut.bands);
+    return cut;
+}
+
 static void run(const Plan *plan) {
     Job job = job_for(plan);
-    job.cut = ISA(cut_work)(plan, plan->shape.images * job.down * job.across, job.most_squares, plan->shape.outputs);
+    job.cut = cut_work(plan, plan->shape.images * job.down * job.across, job.most_squares, plan->shape.outputs);
     ISA(share_out)(plan->call, compute_block, &job, plan->shape.groups * job.cut.token_blocks * job.cut.band_blocks);
 }
 

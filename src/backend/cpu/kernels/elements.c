@@ -1,7 +1,5 @@
 #include "backend/cpu/kernels/elements.h"
 
-typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
-
 #define EACH_OTHER_TYPE(X) X(INLAY_F16) X(INLAY_BF16) X(INLAY_S32) X(INLAY_S16) X(INLAY_S8) X(INLAY_U8)
 #define EACH_TYPE(X) X(INLAY_F32) EACH_OTHER_TYPE(X) X(BITS_16) X(BITS_8)
 
@@ -9,56 +7,19 @@ INLINE size_t width_of(int type) {
     return type == BITS_8 ? 1 : type_bytes(type);
 }
 
-INLINE void narrow_16(void *address, Words words) {
-    Halves halves = __builtin_convertvector(words, Halves);
-    memcpy(address, &halves, sizeof halves);
-}
-
 INLINE Floats read_vector(int type, const void *address) {
-    switch (type) {
-    case INLAY_F16:
-        return widen_halves(address);
-    case INLAY_BF16:
-        return (Floats)(widen_16(address) << 16);
-    case INLAY_S32:
-        return __builtin_convertvector((Ints)load_words(address), Floats);
-    case INLAY_S16:
-        return __builtin_convertvector((Ints)(widen_16(address) << 16) >> 16, Floats);
-    case INLAY_S8:
-        return __builtin_convertvector(widen_bytes(address), Floats);
-    case INLAY_U8:
-        return __builtin_convertvector(widen_bytes(address) & 0xff, Floats);
-    case BITS_16:
-        return (Floats)widen_16(address);
-    case BITS_8:
-        return (Floats)widen_bytes(address);
-    default:
-        return (Floats)load_words(address);
-    }
-}
-
-// Written so that a NaN fails the comparison.
-INLINE Floats saturate(int type, Floats x) {
-    Floats lowest = splat((float)type_lowest(type));
-    return at_most(choose(x > lowest, x, lowest), splat(type_highest_float(type)));
+    return type == BITS_16  ? (Floats)widen_shorts(address)
+           : type == BITS_8 ? (Floats)widen_bytes(address)
+                            : load_as_floats(type, address, LANES);
 }
 
 INLINE void write_vector(int type, void *address, Floats x) {
-    Words bits = (Words)x;
-    if (type == INLAY_F16)
-        narrow_halves(address, x);
-    else if (type == INLAY_BF16)
-        narrow_16(address, (Words)choose((Ints)(bits & 0x7fffffff) > 0x7f800000, (Floats)(bits | 0x400000),
-                                         (Floats)(bits + 0x7fff + (bits >> 16 & 1))) >>
-                               16);
-    else if (type == INLAY_S32)
-        store_words(address, (Words) __builtin_convertvector(nearest_whole(saturate(type, x)), Ints));
-    else if (type == INLAY_S16 || type == BITS_16)
-        narrow_16(address, type == BITS_16 ? bits : (Words)(saturate(type, x) + ROUNDER));
-    else if (width_of(type) == 1)
-        narrow_bytes(address, type == BITS_8 ? (Ints)x : (Ints)((Words)(saturate(type, x) + ROUNDER) << 24) >> 24);
+    if (type == BITS_16)
+        store_low_shorts(address, (Words)x);
+    else if (type == BITS_8)
+        narrow_bytes(address, (Ints)x);
     else
-        store_words(address, bits);
+        store_floats_as(type, address, x, LANES);
 }
 
 INLINE void read_as(int type, ElementRows rows, const uint8_t *limit, float *out, int pitch) {

@@ -1,8 +1,7 @@
 // Rows of any element type, to and from floats.
 #pragma once
 
-#include "backend/cpu/kernels/vector.h"
-#include "tensor/type.h"
+#include "backend/cpu/kernels/typed.h"
 
 // Two more types, which carry 16 or 8 bits through a float's lane unchanged.
 enum { BITS_16 = INLAY_U8 + 1, BITS_8 };
@@ -24,18 +23,14 @@ void ISA(write_rows)(const ElementRows *rows, const float *in, int pitch);
 // Both at once, times a factor, for rows of whole vectors where one of the types is f32 and the other is not.
 void ISA(convert_rows)(const ElementRows *from, const ElementRows *to, const float *factor);
 
-INLINE Words widen_16(const void *address) {
-    uint16_t halves[LANES];
-    memcpy(halves, address, sizeof halves);
-    Words words;
+// Lane i takes the four bytes that start at i × step, for a step of up to four. Only `size` bytes are read.
+INLINE Words spread_bytes(const uint8_t *from, int64_t size, uint32_t step) {
+    Words starts;
     unrolled_for (int i = 0; i < LANES; i++)
-        words[i] = halves[i];
-    return words;
-}
-
-INLINE Floats nearest_whole(Floats x) {
-    Floats size = (Floats)((Words)x & 0x7fffffff);
-    return choose(size < 0x1p23f, (Floats)((Words)(size + 0x1p23f - 0x1p23f) | ((Words)x & 0x80000000)), x);
+        starts[i] = i;
+    starts *= step;
+    const Words words = load_bytes(from, size), order = starts / 4, shift = starts % 4 * 8;
+    return permute_words(words, order) >> shift | permute_words(words, order + 1) << 1 << (31 - shift);
 }
 
 // Short copies are common, and a call would cost more than they do.

@@ -1,44 +1,76 @@
-// What becomes of sums while they are still in registers: sum × scale + bias + addend, bounded, in the result's type.
+// What becomes of the sums of a tensor matmul or a convolution:
+//
+//     activation((sum + compensation + s32 bias) × scale × token scale + float bias + addend), bounded and rounded
+//
+// Integer results depend on every rounding, so no product is fused with an addition.
 #pragma once
 
-#include "backend/cpu/kernels/element_vectors.h"
+#include <math.h>
 
-typedef struct {
-    const float *scales, *bias; // For each row of the weights. Either may be NULL, as may `addends`.
-    const uint8_t *addends;     // Laid out as the result is.
+#include "backend/cpu/kernels/typed.h"
+#include "graph/graph.h"
+
+// A row is one of the weights' outputs. Each pointer is at the first token and the first row, or NULL.
+typedef struct Ending {
+    Type type, bias_type; // The second is INLAY_NO_TYPE without a bias.
+    bool integers;        // The sums are the bits of s32s.
+    bool accumulates;     // The result is added to atomically, and has `row_step` elements from row to row.
+    Activation activation;
+    float lowest, highest;
+    const uint8_t *compensation, *bias;
+    const float *scales, *token_scales;
+    const uint8_t *addends; // Laid out as the result is.
     uint8_t *result;
     size_t token_bytes;
-    float lowest, highest;
+    int64_t row_step, token_scale_step;
 } Ending;
+
+// A rectifier is only a bound. A ceiling of 0 is none.
+INLINE void ending_activate(Ending *ending, Activation activation, float ceiling) {
+    ending->activation = activation == ACTIVATION_RELU ? ACTIVATION_NONE : activation;
+    ending->lowest = activation == ACTIVATION_RELU ? 0 : -INFINITY;
+    ending->highest = ceiling != 0 ? ceiling : INFINITY;
+}
 
 // An Ending's figures for one vector of rows.
 typedef struct {
+    Words offset;
     Floats scale, bias, lowest, highest;
-} EndingStrip;
+} Channels;
 
-INLINE EndingStrip ending_strip(Type type, const Ending *ending, int row, int count) {
-    EndingStrip strip = {ending->scales ? load_some_elements(INLAY_F32, ending->scales + row, count) : splat(1),
-                         ending->bias ? load_some_elements(INLAY_F32, ending->bias + row, count) : splat(0),
-                         splat(ending->lowest), splat(ending->highest)};
-    if (type == INLAY_U8) {
-        strip.lowest = splat(0);
-        strip.highest = at_most(strip.highest, splat(UINT8_MAX));
-    }
-    return strip;
+INLINE Channels load_channels(const Ending *ending, int64_t row, int count) {
+    Channels channels = {{0}, splat(1), splat(-0.0f), splat(ending->lowest), splat(ending->highest)};
+    if (ending->compensation)
+        channels.offset = load_words(ending->compensation + row * sizeof(int32_t));
+    if (ending->scales)
+        channels.scale = load_as_floats(INLAY_F32, ending->scales + row, count);
+    if (ending->bias && ending->bias_type == INLAY_S32)
+        channels.offset += load_bytes(ending->bias + row * sizeof(int32_t), count * (int64_t)sizeof(int32_t));
+    else if (ending->bias && ending->bias_type == INLAY_F32)
+        channels.bias = load_as_floats(INLAY_F32, ending->bias + row * sizeof(float), count);
+    else if (ending->bias)
+        channels.bias = load_as_floats(ending->bias_type == INLAY_F16 ? INLAY_F16 : INLAY_BF16,
+                                       ending->bias + row * sizeof(uint16_t), count);
+    return channels;
 }
 
-// Integer results depend on every rounding, so their product and addition are not fused. `at` is in bytes.
-INLINE Floats ending_value(Type type, const Ending *ending, EndingStrip strip, Floats sum, bool integers, size_t at,
-                           int count) {
-    Floats value = integers ? sum * strip.scale + strip.bias : multiply_add(sum, strip.scale, strip.bias);
-    return ending->addends ? value + load_some_elements(type, ending->addends + at, count) : value;
-}
-
-// A whole vector.
-INLINE void end_vector(Type type, const Ending *ending, EndingStrip strip, Floats sum, bool integers, size_t at) {
-    Floats value = ending_value(type, ending, strip, sum, integers, at, LANES);
-    if (type == INLAY_U8)
-        store_low_bytes(ending->result + at, (Words)(at_most(above(value, strip.lowest), strip.highest) + ROUNDER));
+// A whole vector, for an Ending that has only scales, a float bias and bounds.
+INLINE void end_vector(Type type, Channels channels, Floats sum, uint8_t *result) {
+    const Floats value = sum * channels.scale + channels.bias;
+    if (type == INLAY_U8) // Its own range is the only lower bound that can matter.
+        store_low_bytes(
+            result, (Words)(at_most(above(value, splat(0)), at_most(channels.highest, splat(UINT8_MAX))) + ROUNDER));
     else
-        store_elements(type, ending->result + at, at_most(at_least(value, strip.lowest), strip.highest));
+        store_floats_as(type, result, at_most(at_least(value, channels.lowest), channels.highest), LANES);
 }
+
+// Sums that are in memory, for some tokens and rows.
+typedef struct {
+    const float *data;
+    size_t step; // From token to token.
+    int64_t token;
+    int token_count, row, row_count;
+    const size_t *places; // Of each token's results, in bytes; or NULL if the tokens follow each other.
+} Sums;
+
+void ISA(end_sums)(const Ending *ending, const Sums *sums);

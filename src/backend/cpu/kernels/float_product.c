@@ -72,9 +72,13 @@ static bool round_inputs(const Product *product, FloatTile *tile, const void **r
 
 #endif
 
-INLINE Results results_from(Results all, int token, int row) {
-    return (Results){all.values + token * all.token_step + row, all.token_step, all.channels + row / LANES,
-                     all.rows - row};
+// So many tokens' results are unlikely to be in cache. They arrive while the tile sums so many columns.
+enum { FETCHED_TOKENS = 160, FETCHED_COLUMNS = 40 };
+
+INLINE void fetch_results(const Ending *ending, const size_t *places, int count, int row) {
+    const size_t size = type_bytes(ending->type);
+    for (int t = 0; t < count; t++)
+        prefetch_bytes(ending->result + places[t] + row * size, FLOAT_ROWS * size);
 }
 
 // The tiles of a band share out the fetching of the same band of the block at `upcoming`, if there is one.
@@ -86,11 +90,15 @@ static void multiply_block(const Product *product, Block block, const uint8_t *u
     const int lines = product->cached ? 0 : (int)divide_up(round_bytes, (int64_t)ALIGNMENT * tile_count);
     const int rounds = (block.tile.end - block.tile.first) / round_columns;
     const int rows_left = matrix->rows - product->first_row - block.row;
+    const Ending *ending = block.is_last ? product->ending : NULL;
+    const bool tiles_end = ending && ending_suits_tiles(block.type, ending);
+    size_t places[FLOAT_TOKENS];
     FloatTile tile = block.tile;
     tile.column_step = FLOAT_STRIPS * strip_bytes(block.type);
     for (int token = 0, fetched = 0, count; token < product->token_count; token += count, tile.inputs += count) {
-        const int left = product->token_count - token;
-        count = left > 2 * FLOAT_TOKENS ? FLOAT_TOKENS : left > FLOAT_TOKENS ? (left + 1) / 2 : left;
+        count = next_tile_tokens(product->token_count - token);
+        for (int t = 0; ending && t < FLOAT_TOKENS; t++)
+            places[t] = (token + t) * ending->token_bytes;
         intptr_t next = (intptr_t)(token + count < product->token_count ? tile.inputs[count] : block.tile.inputs[0]);
         tile.upcoming_lines = fetched < round_bytes ? lines : 0;
         tile.inputs_ahead = next - (intptr_t)tile.inputs[0];
@@ -99,12 +107,15 @@ static void multiply_block(const Product *product, Block block, const uint8_t *u
                 upcoming ? beyond(upcoming, (intptr_t)(row * matrix->row_bytes) + (intptr_t)fetched * rounds) : NULL;
             tile.weights = block.weights + row / FLOAT_ROWS * block.band_step;
             tile.sums = product->sums + token * tile.token_step + block.row + row;
-            if (block.is_last && product->results.values)
-                tile.results = results_from(product->results, token, block.row + row);
-            run_float_tile(block.type, tile_strips(block.type, rows_left - row), count, &tile);
+            const int rows = (int)smaller(rows_left - row, FLOAT_ROWS);
+            if (tiles_end && product->token_count >= FETCHED_TOKENS && tile.end - tile.first >= FETCHED_COLUMNS)
+                fetch_results(ending, places, count, block.row + row);
+            if (ending)
+                end_float_tile(block.type, &tile, ending, tiles_end,
+                               &(Sums){tile.sums, tile.token_step, token, count, block.row + row, rows, places});
+            else
+                run_float_tile(block.type, tile_strips(block.type, rows), count, &tile);
         }
-        if (block.is_last && product->finish)
-            product->finish(product, (Region){token, count, block.row, block.row_count});
         fetched += lines * ALIGNMENT;
     }
 }

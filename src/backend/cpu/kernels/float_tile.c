@@ -1,147 +1,122 @@
-#include "backend/cpu/kernels/float_tile.h"
-#include "backend/cpu/kernels/typed.h"
+#include "backend/cpu/kernels/float_step.h"
 
-typedef struct {
-    FormatId type;
-    int strips, tokens;
-} TileShape;
+enum { BURST_LINES = 8 };
 
-typedef Floats Sums[FLOAT_STRIPS][MOST_TILE_TOKENS];
-
-INLINE void add_column(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                       bool second) {
-    Floats values[MOST_TILE_TOKENS];
-    each_token (t)
-        values[t] = splat(inputs[t][column + second]);
-    each_strip (s) {
-        Floats weight = widen_strip(shape.type, weights, s, second);
-        each_token (t)
-            sums[s][t] = multiply_add(weight, values[t], sums[s][t]);
+// Scalar work takes the multipliers' ports, so the inner loops have next to none.
+INLINE void add_run(TileShape shape, Registers sums, const FloatTile *tile, Inputs inputs, Run run,
+                    const uint8_t **upcoming) {
+    const intptr_t step = tile_input_step(shape.type), column_step = (intptr_t)tile->column_step;
+    const uint8_t *weights = (const uint8_t *)tile->weights + run.weights;
+    intptr_t at = run.first;
+    for (; !*upcoming && at < run.end; at += step, weights += column_step) {
+        unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
+            __builtin_prefetch(beyond(weights + line, tile->ahead));
+        add_step(shape, sums, weights, inputs, at);
     }
-}
-
-INLINE void add_word(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column) {
-    Words strips[FLOAT_STRIPS];
-    each_strip (s)
-        strips[s] = load_words(weights + s * sizeof(Words));
-    each_token (t) {
-        Words value = splat_word((const uint8_t *)inputs[t] + column * sizeof(float));
-        each_strip (s)
-            sums[s][t] = (Floats)add_byte_products((Words)sums[s][t], value, strips[s]);
-    }
-}
-
-#ifdef NATIVE_BFLOATS
-
-// Here the inputs are BF16 too, and an odd column is paired with a zero.
-INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                     bool whole) {
-    (void)whole;
-    Words values[MOST_TILE_TOKENS];
-    each_token (t)
-        values[t] = splat_word(inputs[t] + column / 2);
-    each_strip (s)
-        each_token (t)
-            sums[s][t] = multiply_add_pairs(load_words(weights + s * sizeof(Words)), values[t], sums[s][t]);
-}
-
-#else
-
-INLINE void add_pair(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column,
-                     bool whole) {
-    add_column(shape, sums, weights, inputs, column, false);
-    if (whole)
-        add_column(shape, sums, weights, inputs, column, true);
-}
-
-#endif
-
-INLINE void add_step(TileShape shape, Sums sums, const uint8_t *weights, const float *const *inputs, size_t column) {
-    if (shape.type == FORMAT_BF16)
-        add_pair(shape, sums, weights, inputs, column, true);
-    else if (shape.type == TILE_BYTES)
-        add_word(shape, sums, weights, inputs, column);
-    else
-        add_column(shape, sums, weights, inputs, column, false);
-}
-
-// Whether the weights are multiplied as they are stored.
-INLINE bool is_plain(TileShape shape) {
-    return shape.type == FORMAT_F32 || shape.type == TILE_BYTES;
-}
-
-INLINE void store_results(TileShape shape, Sums sums, Results results) {
-    each_strip (s) {
-        const Channels channels = results.channels[s];
-        each_token (t) {
-            if (shape.type == TILE_BYTES)
-                sums[s][t] =
-                    __builtin_convertvector((Ints)((Words)sums[s][t] + channels.offset), Floats) * channels.scale;
-            sums[s][t] += channels.bias;
+    while (at < run.end) {
+        intptr_t end = run.end;
+        if (tile->upcoming_lines | tile->inputs_ahead) {
+            // A long burst of prefetches would hold up the loads, so it comes in four parts.
+            const int shift = tile->upcoming_lines > BURST_LINES ? 2 : 0;
+            end = smaller(end, at + (ROUND_STEPS * step >> shift));
+            for (int line = 0; line < tile->upcoming_lines;
+                 line += 1 << shift, *upcoming = beyond(*upcoming, ALIGNMENT))
+                prefetch(*upcoming);
+            if (tile->inputs_ahead && (at - run.first) % (ROUND_STEPS * step) == 0)
+                each_token (t)
+                    prefetch(beyond(inputs[t], at + tile->inputs_ahead));
         }
-    }
-    const int last = shape.strips - 1, last_rows = results.rows - last * LANES;
-    each_token (t) {
-        float *out = results.values + t * results.token_step;
-        unrolled_for (int s = 0; s < last; s++)
-            store(out + s * LANES, sums[s][t]);
-        store_bytes(out + last * LANES, (Words)sums[last][t], last_rows * (int64_t)sizeof(float));
+        do {
+            add_step(shape, sums, weights, inputs, at);
+            weights += column_step;
+        } while ((at += step) != end);
     }
 }
 
-INLINE void end_tile(TileShape shape, Sums sums, const Ending ending) {
-    const bool bytes = shape.type == TILE_BYTES;
-    const Type type = bytes ? INLAY_U8 : INLAY_F32;
-    each_strip (s) {
-        const EndingStrip strip = ending_strip(type, &ending, s * LANES, LANES);
-        each_token (t)
-            end_vector(type, &ending, strip, bytes ? __builtin_convertvector((Ints)sums[s][t], Floats) : sums[s][t],
-                       bytes, t * ending.token_bytes + (size_t)s * LANES * type_bytes(type));
-    }
+// Only the last strip may lack some rows.
+INLINE Words load_strip(TileShape shape, const FloatTile *tile, const void *words, int strip) {
+    return load_bytes((const uint32_t *)words + tile->row + strip * LANES,
+                      4 * (int64_t)(strip < shape.strips - 1 ? LANES : tile->row_count - strip * LANES));
 }
 
-INLINE void prefetch_inputs(TileShape shape, const FloatTile *tile, const float *const *inputs, size_t column) {
-    if (is_plain(shape) && column % (ALIGNMENT / sizeof(float)) == 0 && tile->inputs_ahead)
+INLINE Floats byte_addends(TileShape shape, const FloatTile *tile, const uint8_t *bytes, int strip, uint32_t mask) {
+    const int row = strip * LANES;
+    const Words last = strip < shape.strips - 1
+                           ? (Words){0}
+                           : load_first(bytes + tile->row + row, (int)smaller(tile->row_count - row, LANES));
+    return to_floats((Words)widen_bytes(strip < shape.strips - 1 ? (const void *)(bytes + tile->row + row) : &last) &
+                     mask);
+}
+
+// Each part of the formula is a pass over the registers, so that one that is missing costs nothing.
+INLINE void apply_ending(TileShape shape, Registers sums, const FloatTile *tile, const Ending *ending, Type type) {
+    const bool integers = shape.type == TILE_BYTES;
+    if (integers && ending->compensation)
+        CHANGE_SUMS(load_strip(shape, tile, ending->compensation, s), (Floats)((Words)sum + by))
+    if (integers && ending->bias_type == INLAY_S32)
+        CHANGE_SUMS(load_strip(shape, tile, ending->bias, s), (Floats)((Words)sum + by))
+    if (integers)
+        CHANGE_SUMS((Words){0}, to_floats((Words)sum + by))
+    if (ending->scales)
+        CHANGE_SUMS(load_strip(shape, tile, ending->scales, s), sum * (Floats)by)
+    if (ending->bias_type == INLAY_F32)
+        CHANGE_SUMS(load_strip(shape, tile, ending->bias, s), sum + (Floats)by)
+    if (!integers && ending->addends)
         each_token (t)
-            prefetch(beyond(inputs[t] + column, tile->inputs_ahead));
+            each_strip (s)
+                sums[s][t] += (Floats)load_strip(shape, tile, ending->addends + tile->places[t], s);
+    if (integers && ending->addends)
+        each_token (t)
+            each_strip (s)
+                sums[s][t] +=
+                    byte_addends(shape, tile, ending->addends + tile->places[t], s, type == INLAY_U8 ? 0xff : -1);
+    if (type != INLAY_U8 && ending->lowest > -INFINITY)
+        CHANGE_SUMS((Words)splat(ending->lowest), at_least(sum, (Floats)by))
+    const float most = type == INLAY_F32 ? INFINITY : type == INLAY_U8 ? UINT8_MAX : INT8_MAX;
+    if (type != INLAY_F32 || ending->highest < INFINITY)
+        CHANGE_SUMS((Words)at_most(splat(ending->highest), splat(most)), at_most(sum, (Floats)by))
+}
+
+INLINE void store_results(TileShape shape, Registers sums, const FloatTile *tile, uint8_t *result, Type type) {
+    const size_t *places = tile->places;
+    const int rows = (int)smaller(tile->row_count, (int64_t)shape.strips * LANES), last = shape.strips - 1;
+    result += (size_t)tile->row * (type == INLAY_F32 ? sizeof(float) : 1);
+    if (type == INLAY_F32)
+        each_token (t) {
+            uint8_t *out = result + places[t];
+            each_strip (s)
+                store_bytes(out + s * sizeof(Words), (Words)sums[s][t],
+                            4 * (int64_t)(s < last ? LANES : rows - last * LANES));
+        }
+    else
+        each_token (t) {
+            const Floats strips[] = {sums[0][t], sums[last > 0][t], sums[last > 1 ? 2 : 0][t], sums[last][t]};
+            store_bytes(result + places[t], pack_bytes(strips, type == INLAY_S8), rows);
+        }
 }
 
 INLINE void float_tile(TileShape shape, const FloatTile *tile) {
-    const size_t columns = shape.type == FORMAT_BF16 ? 2 : 1, end = tile->end;
-    const float *inputs[MOST_TILE_TOKENS];
-    Sums sums;
+    const intptr_t step = tile_input_step(shape.type), column_bytes = step / (shape.type == FORMAT_BF16 ? 2 : 1);
+    const int odd = shape.type == FORMAT_BF16 && (tile->end - tile->first) % 2;
+    const Run own = {tile->first * column_bytes, (tile->end - odd) * column_bytes, 0},
+              *run = tile->runs ? tile->runs : &own;
+    const uint8_t *upcoming = tile->upcoming;
+    Inputs inputs;
+    Registers sums;
     each_token (t)
         inputs[t] = tile->inputs[t];
     each_token (t)
         each_strip (s)
             sums[s][t] = tile->resumes ? load(tile->sums + t * tile->token_step + s * LANES) : splat(0);
-    const uint8_t *weights = tile->weights;
-    size_t column = tile->first;
-    if ((shape.strips == FLOAT_STRIPS || (is_plain(shape) && shape.tokens + 1 >= FLOAT_TOKENS)) && tile->upcoming) {
-        const uint8_t *upcoming = tile->upcoming;
-        const size_t step = FLOAT_STRIPS * strip_bytes(shape.type);
-        for (; column + ROUND_STEPS * columns <= end; column += ROUND_STEPS * columns, weights += ROUND_STEPS * step) {
-            for (int line = 0; line < tile->upcoming_lines; line++, upcoming = beyond(upcoming, ALIGNMENT))
-                prefetch(upcoming);
-            prefetch_inputs(shape, tile, inputs, column);
-            unrolled_for (size_t i = 0; i < ROUND_STEPS; i++)
-                add_step(shape, sums, weights + i * step, inputs, column + i * columns);
-        }
-    }
-    for (; column + columns <= end; column += columns, weights += tile->column_step) {
-        unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
-            __builtin_prefetch(beyond(weights + line, tile->ahead));
-        prefetch_inputs(shape, tile, inputs, column);
-        add_step(shape, sums, weights, inputs, column);
-    }
-    if (shape.type == FORMAT_BF16 && column < end)
-        add_pair(shape, sums, weights, inputs, column, false);
-    if (is_plain(shape) && tile->ending) {
-        end_tile(shape, sums, *tile->ending);
-        return;
-    }
-    if (is_plain(shape) && tile->results.values) {
-        store_results(shape, sums, tile->results);
+    for (const Run *end = run + (tile->runs ? tile->run_count : 1); run < end; run++)
+        add_run(shape, sums, tile, inputs, *run, &upcoming);
+    if (odd)
+        add_pair(shape, sums, (const uint8_t *)tile->weights + (own.end - own.first) / step * tile->column_step, inputs,
+                 own.end, false);
+    if ((shape.type == FORMAT_F32 || shape.type == TILE_BYTES) && tile->ending) {
+        const Type type = shape.type == TILE_BYTES ? tile->ending->type : INLAY_F32;
+        apply_ending(shape, sums, tile, tile->ending, type);
+        store_results(shape, sums, tile, tile->ending->result, type);
         return;
     }
     each_token (t)

@@ -1,6 +1,6 @@
 // The tensor matmul. Reorders bring dense weights into the models' bands, so it only has to feed the models' products.
 #include "backend/cpu/kernels/gemm.h"
-#include "backend/cpu/kernels/typed.h"
+#include "backend/cpu/kernels/ending.h"
 #include "base/shares.h"
 #include "tensor/half.h"
 
@@ -135,21 +135,29 @@ static const uint8_t *input_at(const Call *call, int input, int64_t offset) {
     return call->inputs[input].data ? call->inputs[input].data + offset : NULL;
 }
 
-static Destination destination_of(const Call *call, int batch, int token, int row) {
+static Ending ending_of(const Call *call, int batch, int token, int row) {
     const Plan *plan = call->prepared;
     const Matrices *sizes = &plan->sizes;
     const int64_t result = batch_offset(sizes, &plan->c, batch) + token * plan->c.row + row * plan->c.column;
     const int64_t scale = batch_offset(sizes, &plan->token_scales, batch) + token * plan->token_scales.row;
     const int64_t compensation = 4 * (batch_offset(sizes, &plan->compensation, batch) + row);
-    return (Destination){plan,
-                         &call->node->gemm,
-                         call->output.data + result * type_bytes(call->node->gemm.type),
-                         input_at(call, GEMM_BIAS, (int64_t)row * type_bytes(plan->bias_type)),
-                         plan->compensation_at ? input_at(call, GEMM_B, (int64_t)plan->compensation_at + compensation)
-                                               : NULL,
-                         (const void *)input_at(call, GEMM_SCALES, 4 * (int64_t)row),
-                         (const void *)input_at(call, GEMM_TOKEN_SCALES, 4 * scale),
-                         call->node->inputs[GEMM_INTO] != NO_VALUE};
+    const Gemm *gemm = &call->node->gemm;
+    Ending ending = {gemm->type,
+                     plan->bias_type,
+                     .integers = plan->matrix.bytes,
+                     .accumulates = call->node->inputs[GEMM_INTO] != NO_VALUE,
+                     .compensation = plan->compensation_at
+                                         ? input_at(call, GEMM_B, (int64_t)plan->compensation_at + compensation)
+                                         : NULL,
+                     .bias = input_at(call, GEMM_BIAS, (int64_t)row * type_bytes(plan->bias_type)),
+                     .scales = (const void *)input_at(call, GEMM_SCALES, 4 * (int64_t)row),
+                     .token_scales = (const void *)input_at(call, GEMM_TOKEN_SCALES, 4 * scale),
+                     .result = call->output.data + result * type_bytes(gemm->type),
+                     .token_bytes = plan->c.row * type_bytes(gemm->type),
+                     .row_step = plan->c.column,
+                     .token_scale_step = plan->token_scales.row};
+    ending_activate(&ending, (Activation)gemm->activation, 0);
+    return ending;
 }
 
 // `weights` are zero from `depth` to a whole vector. Two sums hide the addition's latency.
@@ -172,8 +180,7 @@ static float band_weight(Type type, const void *band, size_t row, size_t column)
 }
 
 // A lane for each of so few rows would waste most of the vector, so the lanes take columns instead.
-static void multiply_thin(const Product *product) {
-    const Plan *plan = ((const Destination *)product->context)->plan;
+static void multiply_thin(const Plan *plan, const Product *product) {
     const int depth = plan->depth;
     float *weights = product->scratch;
     store(weights + depth, splat(0));
@@ -193,30 +200,28 @@ static void multiply_thin(const Product *product) {
 static void multiply_piece(const Call *call, Product product, int batch, int token, uint8_t *scratch) {
     const Plan *plan = call->prepared;
     Packed matrix = plan->matrix;
-    Destination to = destination_of(call, batch, token, product.first_row);
+    Ending ending = ending_of(call, batch, token, product.first_row);
     product.matrix = &matrix;
-    product.context = &to;
     if (plan->band_at) {
-        to.compensation = expand_unit(call, &matrix, product.first_row, scratch);
+        ending.compensation = expand_unit(call, &matrix, product.first_row, scratch);
         product.first_row = 0;
     } else if (!matrix.data && plan->depth) {
         matrix.data =
             call->inputs[GEMM_B].data + batch_offset(&plan->sizes, &plan->b, batch) * type_bytes(plan->b_type);
     }
-    const Region all = {0, product.token_count, 0, product.row_count};
     if (plan->depth && !plan->thin && !format_is_quantised(matrix.format)) {
-        if (plan->tiles_finish)
-            product.results = ISA(gemm_results)(&product, (void *)(scratch + plan->channels_at));
-        else
-            product.finish = ISA(finish_gemm);
+        product.ending = &ending;
         ISA(multiply_floats)(&product);
         return;
     }
     if (!plan->depth)
         memset(product.sums, 0, sizeof(float) * product.token_count * product.row_count);
+    else if (plan->thin)
+        multiply_thin(plan, &product);
     else
-        (plan->thin ? multiply_thin : ISA(multiply_codes))(&product);
-    ISA(finish_gemm)(&product, all);
+        ISA(multiply_codes)(&product);
+    const int rows = (int)smaller(product.row_count, matrix.rows - product.first_row);
+    ISA(end_sums)(&ending, &(Sums){product.sums, product.row_count, 0, product.token_count, 0, rows, NULL});
 }
 
 static void compute(const void *argument, int first, int end, int worker) {

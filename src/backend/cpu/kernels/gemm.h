@@ -24,28 +24,13 @@ typedef struct {
     int threads, block_tokens, block_count, unit_rows, unit_count, item_count;
     bool alone, in_shares; // How threads get their items.
     bool cached;           // As a Product's.
-    bool tiles_finish;     // Or else finish_gemm does.
     bool thin;             // It has too few rows for the tiles.
     int64_t in_place_end;  // A token that starts before this byte of a is read where it lies. The others are staged.
     // Places in a worker's scratch. A token's staged input has `staged_stride` bytes.
-    size_t staged_stride, staged_at, channels_at, floats_at, expanded_at, tile_at, band_at, scratch_bytes;
+    size_t staged_stride, staged_at, floats_at, expanded_at, tile_at, band_at, scratch_bytes;
 } Plan;
 
 void ISA(plan_gemm)(const Call *call, Plan *plan);
 
 // Cuts the plan for another number of threads. Its scratch serves any.
 void ISA(share_gemm)(Plan *plan, int threads);
-
-// Where the sums of one Product go. Each pointer is at its first token and its first row, or NULL.
-typedef struct {
-    const Plan *plan;
-    const Gemm *gemm;
-    uint8_t *result;
-    const uint8_t *bias, *compensation;
-    const float *scales, *token_scales;
-    bool accumulates;
-} Destination;
-
-// The product's context is a Destination. `channels` has room for its strips.
-Finish ISA(finish_gemm);
-Results ISA(gemm_results)(const Product *product, Channels *channels);

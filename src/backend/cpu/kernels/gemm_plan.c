@@ -82,6 +82,8 @@ void ISA(share_gemm)(Plan *plan, int threads) {
     const bool uneven = items < 4 * (int64_t)threads && (items % threads || plan->matrix.rows % plan->unit_rows);
     if (!plan->alone && uneven && tokens >= 4 * MOST_TILE_TOKENS)
         plan->block_tokens = (int)larger(divide_up(tokens, round_up(blocks, threads)), 2 * (int64_t)MOST_TILE_TOKENS);
+    else if (!plan->alone && items < threads && tokens >= 2 * MOST_TILE_TOKENS)
+        plan->block_tokens = (int)divide_up(tokens, 2);
     plan->block_count = (int)divide_up(tokens, plan->block_tokens);
     plan->item_count = batches * plan->block_count * plan->unit_count;
 }
@@ -112,7 +114,6 @@ static void lay_out_scratch(Plan *plan, const Gemm *gemm) {
     plan->staged_stride = staged ? round_up((int64_t)staged, ALIGNMENT) | ALIGNMENT : 0;
     reserve(plan, PRODUCT_SCRATCH_BYTES + MAX_PRODUCT_SUMS * sizeof(float));
     plan->staged_at = reserve(plan, smaller(plan->sizes.row, MAX_PRODUCT_TOKENS) * plan->staged_stride);
-    plan->channels_at = reserve(plan, divide_up(plan->matrix.rows, LANES) * sizeof(Channels));
     if (gemm->format)
         plan->floats_at = reserve(plan, plan->depth * sizeof(float));
     if (gemm->compressed.codec.expand) {
@@ -120,13 +121,6 @@ static void lay_out_scratch(Plan *plan, const Gemm *gemm) {
         plan->tile_at = reserve(plan, compressed_tile_bytes(&gemm->compressed.header));
         plan->band_at = reserve(plan, ROW_UNIT * (plan->matrix.row_bytes + sizeof(float)));
     }
-}
-
-static bool tiles_finish(const Node *node, const Plan *plan) {
-    if (node->gemm.activation || node->inputs[GEMM_TOKEN_SCALES] || node->inputs[GEMM_INTO])
-        return false;
-    return node->tensor.type == INLAY_F32 &&
-           (plan->b_type == INLAY_S8 || (plan->b_type == INLAY_F32 && !node->inputs[GEMM_SCALES]));
 }
 
 void ISA(plan_gemm)(const Call *call, Plan *plan) {
@@ -143,7 +137,6 @@ void ISA(plan_gemm)(const Call *call, Plan *plan) {
     find_weights(call, plan);
     fold_batches(plan);
     ISA(share_gemm)(plan, pool_thread_count(call->pool));
-    plan->tiles_finish = tiles_finish(call->node, plan);
     plan->thin = type_is_float(plan->b_type) && plan->matrix.rows <= LANES / 4 && plan->depth >= 4 * LANES &&
                  plan->depth * sizeof(float) < PRODUCT_SCRATCH_BYTES / 2;
     plan->in_place_end = plan->thin ? INT64_MAX : in_place_end(plan, gemm, a);

@@ -186,30 +186,8 @@ void ISA(pack)(const Weight *weight, const Packed *packed, Pool *pool, View scra
 void ISA(pack_rows)(const Weight *weight, int first, int count, const Packed *packed, uint8_t *scratch);
 void ISA(pack_float_strip)(const Packed *packed, const uint8_t *const stored[LANES], int first_row);
 
-// Within a Product.
-typedef struct {
-    int token, token_count, row, row_count;
-} Region;
-
-// For a strip of rows: result = float(sum + offset) × scale + bias. Float tiles apply only the bias.
-typedef struct {
-    Words offset;
-    Floats scale, bias;
-} Channels;
-
-// Where F32 and int8 tiles put whole sums as f32 results, straight from their registers.
-typedef struct {
-    float *values; // NULL for nowhere.
-    size_t token_step;
-    const Channels *channels;
-    int rows; // Those after them are not written.
-} Results;
-
-typedef struct Product Product;
-typedef void Finish(const Product *product, Region region);
-
 // Some rows of a matrix, times some tokens' inputs. Each sum is the same bits however the work is cut.
-struct Product {
+typedef struct {
     const Packed *matrix;
     int first_row, row_count;  // As product_rows gives them.
     const void *const *inputs; // For each token, its Groups or its floats.
@@ -217,13 +195,11 @@ struct Product {
     float *sums;               // [token][row_count]
     void *scratch;             // PRODUCT_SCRATCH_BYTES
     // The rest is optional, and for weights that are not in blocks.
-    size_t sums_step; // From token to token, in place of `row_count`.
-    int first_block;  // Of K. The sum starts there and wraps round, and so its bits differ.
-    bool cached;      // The weights are likely to be in the second cache already.
-    Results results;  // In place of `sums`, which then hold only unfinished ones.
-    Finish *finish;   // Told of sums as soon as they are whole.
-    const void *context;
-};
+    size_t sums_step;            // From token to token, in place of `row_count`.
+    int first_block;             // Of K. The sum starts there and wraps round, and so its bits differ.
+    bool cached;                 // The weights are likely to be in the second cache already.
+    const struct Ending *ending; // Takes the sums once they are whole; `sums` then holds only unfinished ones.
+} Product;
 
 // A product's sums should stay in the second cache.
 enum { MAX_PRODUCT_TOKENS = 260, MAX_PRODUCT_SUMS = MAX_PRODUCT_TOKENS * 192, PRODUCT_SCRATCH_BYTES = 1 << 19 };

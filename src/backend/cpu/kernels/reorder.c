@@ -143,7 +143,7 @@ INLINE void zip_rows(ElementRows from, ElementRows to, int width) {
                 const uint8_t *in = from.data + (from.offsets[row + part] + i) * width;
                 if (i % (ALIGNMENT / width) == 0)
                     prefetch(beyond(in, from.ahead));
-                words |= (width == 2 ? widen_16(in) : (Words)widen_bytes(in) & 0xff) << 8 * width * part;
+                words |= (width == 2 ? widen_shorts(in) : widen_unsigned_bytes(in)) << 8 * width * part;
             }
             prefetch(beyond(out, to.ahead));
             store_words(out, words);
@@ -253,11 +253,20 @@ INLINE void pick_elements(int width, void *to, const int64_t *to_offsets, const 
         pick_as(1, to, to_offsets, from, from_offsets, count);
 }
 
+// One channel of an image of bytes. It writes whole vectors.
+static void pick_channel(const Job *job, const Tile *tile, uint8_t *to) {
+    const int64_t step = job->tiling->across.source_step, size = job->limit - tile->from;
+    for (int64_t i = 0; i < tile->columns; i += LANES)
+        store_low_bytes(to + i, spread_bytes(tile->from + i * step, size - i * step, (uint32_t)step));
+}
+
 static void move_elements(const Job *job, const Tile *tile, Scratch *scratch) {
     const Edge *across = &job->tiling->across;
     uint8_t *gathered = (uint8_t *)scratch->gathered,
             *made = across->contiguous ? tile->to : (uint8_t *)scratch->turned;
-    if (tile->from)
+    if (tile->from && !job->copies && job->from_width == 1 && across->source_step >= 1 && across->source_step <= 4)
+        pick_channel(job, tile, gathered);
+    else if (tile->from)
         pick_elements(job->from_width, job->copies ? made : gathered, NULL, tile->from, across->offsets[SIDE_FROM],
                       tile->columns);
     if (tile->from && !job->copies)

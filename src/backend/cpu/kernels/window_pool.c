@@ -50,13 +50,13 @@ INLINE void pool_strips(Type type, bool maximum, int strips, int count, const Co
                 const uint8_t *pixel = covered->first + offset + deep * covered->steps[0] + down * covered->steps[1] +
                                        across * covered->steps[2];
                 unrolled_for (int s = 0; s < strips; s++) {
-                    Floats x = load_some_elements(type, pixel + s * strip_bytes, count);
+                    Floats x = load_as_floats(type, pixel + s * strip_bytes, count);
                     values[s] = !maximum ? values[s] + x : choose(x >= -INFINITY, at_least(values[s], x), x);
                 }
             }
     unrolled_for (int s = 0; s < strips; s++)
-        store_some_elements(type, out + offset + s * strip_bytes, maximum ? values[s] : values[s] / covered->divisor,
-                            count);
+        store_floats_as(type, out + offset + s * strip_bytes, maximum ? values[s] : values[s] / covered->divisor,
+                        count);
 }
 
 INLINE int pool_blocks(Type type, bool maximum, int channels, const Covered *covered, uint8_t *out) {
