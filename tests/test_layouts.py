@@ -320,3 +320,12 @@ def test_packed_rnn_weights_are_a_kind_of_their_own():
     for type, rank, tag in (("f32", 4, "64"), ("bf16", 5, "64"), ("f32", 5, ""), ("f32", 5, "0"), ("f32", 5, "8i")):
         with pytest.raises(Refused, match="the tag 'packed_rnn"):
             describe(type, sizes[:rank], "packed_rnn" + tag)
+
+
+@pytest.mark.parametrize("type", ["f32", "bf16", "s8"])
+def test_long_transposes_of_every_width(type):
+    for width in range(1, 70, 3):
+        values = np.random.default_rng(width).integers(-128, 128, (width, 300))
+        for tags in (("ab", "ba"), ("ba", "ab")):
+            source, result = (describe(type, values.shape, tag) for tag in tags)
+            assert np.array_equal(result.unpack(reorder(source, source.pack(values), result)), values)

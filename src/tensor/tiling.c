@@ -89,8 +89,10 @@ static bool plan_transposed(const Nest *nest, int lanes, bool scatters, Tiling *
     for (int i; across->count < lanes && (i = find_loop(tiling, SIDE_TO, across->count)) >= 0;)
         if (nest->loops[i].strides[SIDE_FROM] == 1 || !take(across, &tiling->outer, i, TRANSPOSED_EDGE))
             break;
+    // In scratch, both edges are padded to whole vectors.
+    const int most_rows = TILE_ELEMENTS / (int)round_up(across->count, 16) / 16 * 16;
     for (int i; (i = find_loop(tiling, SIDE_FROM, down->count)) >= 0;)
-        if (!take(down, &tiling->outer, i, TILE_ELEMENTS / (int)round_up(larger(across->count, 16), 16)))
+        if (!take(down, &tiling->outer, i, most_rows))
             break;
     // Less than one square would cost more to find than to move.
     if (scatters && across->count == lanes && down->count < lanes && across->loop < 0 && down->loop < 0)
