@@ -220,7 +220,9 @@ class Program:
     def __init__(self, handle, is_output):
         self.handle, self.is_output = c_void_p(handle), is_output
         weakref.finalize(self, library().inlay_program_close, self.handle)
-        addresses = [call("program_argument", self.handle, index) for index in range(call("program_argument_count", self.handle))]
+        addresses = [
+            call("program_argument", self.handle, index) for index in range(call("program_argument_count", self.handle))
+        ]
         self.arguments = [Descriptor.from_buffer_copy(ctypes.cast(a, POINTER(Descriptor)).contents) for a in addresses]
         assert [call("program_writes", self.handle, index) for index in range(len(is_output))] >= is_output
 

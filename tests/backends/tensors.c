@@ -131,7 +131,7 @@ CHECKS(winograd) {
             inlay_convolution(graph, x, constant(graph, sketch, INLAY_F32, 4, (int64_t[]){21, 6, 3, 3}), &options));
 }
 
-CHECKS(pooling) {
+CHECKS(window_pooling) {
     for (Type type = INLAY_F32; type <= INLAY_U8; type += INLAY_U8 - INLAY_F32) {
         for (inlay_pooling_kind kind = INLAY_POOL_MAXIMUM; kind <= INLAY_POOL_AVERAGE_WITH_PADDING; kind++) {
             Sketch *sketch = begin("%s, kind %d", type_name(type), kind);
