@@ -89,7 +89,7 @@ FOR_WIDEST_VECTORS static void weigh(Search *restrict s, const Runs *restrict ru
 }
 
 // Takes the trial's nearest levels. For a table it writes their `names`, which are the levels or else their codes.
-FOR_WIDEST_VECTORS static void take_nearest(Search *restrict s, const float *restrict names) {
+FOR_WIDEST_VECTORS static void take_nearest(Search *restrict s, const float *names) {
     Lanes inverse;
     float lowest = s->lowest, highest = s->highest, borders[TABLE_SIZE];
     each_run (r)
@@ -100,16 +100,18 @@ FOR_WIDEST_VECTORS static void take_nearest(Search *restrict s, const float *res
                 s->levels[i][r] = nearest_within((s->values[i][r] + s->trial.min[r]) * inverse[r], lowest, highest);
         return;
     }
-    float kept[TABLE_SIZE];
-    memcpy(kept, names, sizeof kept);
-    for (int code = 1; code < TABLE_SIZE; code++)
+    // A sum of the steps that a value has passed has no branches, which a chain of choices would be turned into.
+    float first = names[0], steps[TABLE_SIZE];
+    for (int code = 1; code < TABLE_SIZE; code++) {
         borders[code] = (s->table[code - 1] + s->table[code]) / 2;
+        steps[code] = names[code] - names[code - 1];
+    }
     for (int i = 0; i < s->length; i++)
         each_run (r) {
-            float x = s->values[i][r] * inverse[r], level = kept[0];
+            float x = s->values[i][r] * inverse[r], level = first;
 #pragma GCC unroll 16
             for (int code = 1; code < TABLE_SIZE; code++)
-                level = x > borders[code] ? kept[code] : level;
+                level += float_from_bits(float_bits(steps[code]) & -(uint32_t)(x > borders[code]));
             s->levels[i][r] = level;
         }
 }

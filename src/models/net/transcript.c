@@ -96,7 +96,7 @@ static const Slot *common_slot(const Note *note, const Slot **first) {
     if (note->whole.standing == STATED)
         return &note->whole;
     bool differ = false;
-    for (int i = 0; i < note->layer_count; i++) {
+    for (int i = 0; note->layers && i < note->layer_count; i++) {
         const Slot *slot = &note->layers[i];
         if (slot->standing == UNKNOWN)
             continue;
