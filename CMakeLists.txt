@@ -4,6 +4,7 @@ project(inlay VERSION 0.1.0 LANGUAGES C)
 set(INLAY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(INLAY_TESTS "Build the unit tests" ON)
 option(INLAY_CORE_ONLY "Build only the layers that need no library, for cross-compiling" OFF)
+option(INLAY_VNNI_AS_EVEX "Encode the AVX-VNNI kernels for AVX-512, to test them on a processor that has only that" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

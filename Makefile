@@ -101,6 +101,8 @@ lint: configured configured-neon python onednn
 	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)
 	run-clang-tidy -quiet -j $(JOBS) -p $(BUILD)/neon '/src/backend/cpu/kernels/|/src/base/processor\.c'
 	$(call tidy_instruction_set,avx2,-mavx2 -mfma -mf16c)
+	$(call tidy_instruction_set,avxvnni,-mavx2 -mfma -mf16c)
+	$(call tidy_instruction_set,i8mm,--target=aarch64-linux-gnu -march=armv8.2-a+dotprod+i8mm,code_product)
 	$(call tidy_instruction_set,portable)
 	$(call tidy_instruction_set,avx512bf16,-march=cooperlake,float_tile float_product)
 

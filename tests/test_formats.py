@@ -17,6 +17,7 @@ from tiny import (
     distance,
     inlay_logits,
     llama_cpp_logits,
+    logits_command,
     quantise,
     to_int8_and_back,
     transformers_logits,
@@ -111,6 +112,21 @@ def test_nvfp4_with_a_scale_for_each_matrix(inlay, tmp_path):
         np.median(np.abs(found - expected)) for found in (inlay_logits(inlay, path), llama_cpp_logits(path))
     )
     assert ours < 1.1 * theirs < 0.05 * expected.std()
+
+
+def test_the_environment_caps_the_instruction_set(inlay, tmp_path):
+    path, out = WIDE.gguf().write(tmp_path / "model.gguf", "Q4_0"), tmp_path / "capped.npy"
+    command, cap = logits_command(path, out), "INLAY_MAX_INSTRUCTION_SET"
+    inlay(*command, "--backend", "cpu:portable")
+    portable = out.read_bytes()
+    inlay(*command, env={cap: "portable"})
+    assert out.read_bytes() == portable
+    inlay(*command, env={cap: ""})
+    assert out.read_bytes() != portable
+    assert f"under {cap}: it has cpu:portable" in inlay.refuses(
+        *command, "--backend", "cpu:avx2", env={cap: "portable"}
+    )
+    assert f"{cap} is 'sse9', which is none of" in inlay.refuses(*command, env={cap: "sse9"})
 
 
 @pytest.mark.parametrize("name", ["llama-biased-tied", "gpt2"])

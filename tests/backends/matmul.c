@@ -31,6 +31,25 @@ CHECKS(formats) {
     }
 }
 
+// Every number but the NaNs, under scales for blocks that do not divide the matrix.
+CHECKS(scaled_f8) {
+    enum { ROWS = 70, COLUMNS = 301 };
+    Sketch *sketch = begin("blocks of 24 x 100");
+    Weight *weight = allocate(&sketch->arena, 1, sizeof *weight);
+    uint8_t *numbers = allocate(&sketch->arena, ROWS, COLUMNS);
+    float scales[3 * 4];
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        numbers[i] = random_below(&sketch->seed, i < 10 * COLUMNS ? 127 : 16) | random_below(&sketch->seed, 2) << 7;
+    for (int i = 0; i < (int)COUNT_OF(scales); i++)
+        scales[i] = (i < 4 ? 1.0f / 448 : 32) / (1 + (float)i / 7);
+    *weight =
+        (Weight){"w",     format_find(FORMAT_F8),
+                 ROWS,    COLUMNS,
+                 numbers, .scales = {format_find(FORMAT_F32), (const uint8_t *)scales, 24, 100, .matrix_rows = ROWS}};
+    check(sketch, project(sketch, exact_input(sketch, COLUMNS), (Projection){weight, NULL}),
+          (Trial){29, .bound = exact_bound(FORMAT_F8, COLUMNS)});
+}
+
 CHECKS(large_matmuls) {
     check_exact(FORMAT_Q4_1, 131, 32, 600);
     check_exact(FORMAT_Q8_0, 5, 64, 301);
