@@ -28,11 +28,11 @@ int32_t inlay_ranks_watch(void) {
 int32_t inlay_ranks_follow(inlay_model *model) {
     Error error = {0};
     Team *team = team_find();
-    if (!team || team->rank == 0)
-        error_set(&error, "only a rank that has joined, and is not rank 0, can follow");
-    else if (model_load(model, PART_GRAPH, &error))
+    bool followed =
+        ((team && team->rank > 0) || fail(&error, "only a rank that has joined, and is not 0, can follow")) &&
+        model_load(model, PART_GRAPH, &error) &&
         follow(team, model->source, &model->recorded.graph, &model->engine_options, &error);
-    return failed(&error) ? report_status(&error) : !team->is_dismissed;
+    return followed ? !team->is_dismissed : report_status(&error);
 }
 
 void inlay_ranks_leave(void) {

@@ -165,12 +165,11 @@ static bool load(Relay *relay, const Graph *graph, const EngineOptions *options,
     bool asked = names || fail_memory(error);
     for (int rank = 1; asked && rank < team->count; rank++)
         asked = courier_send_copy(team->courier, rank, TAG_PORTION, &portions[rank], sizeof(Portion), error);
-    if (asked)
-        open_ends(relay, graph, options, error);
+    bool opened = asked && open_ends(relay, graph, options, error);
     if (asked && team_gather(team, TAG_READY, names, MAX_RANK_NAME, error))
         compare_backends(relay, names, error);
     free(names);
-    return !failed(error);
+    return opened && !failed(error);
 }
 
 static void close_relay(Backend *backend) {
