@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,7 +52,16 @@ static int lead(const Arguments *arguments) {
     return arguments->command->run(arguments);
 }
 
+// After SIGTERM, mpirun waits a second before it kills every rank, but only while none exits. Rank 0 needs that second
+// to end its open requests.
+static void linger(int number) {
+    (void)number;
+    sleep(LAST_WORDS_SECONDS);
+    _exit(EXIT_REFUSED);
+}
+
 static int follow(const Arguments *arguments, int rank) {
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = linger}, NULL);
     inlay_model *model = open_model(arguments, FOR_FOLLOWING);
     int result = model ? 1 : -1;
     while (result == 1)
