@@ -64,8 +64,9 @@ test-neon: configured-neon
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
 
 sanitize: SANITIZERS = address,undefined
-# Real models, the browser and mpirun take minutes here.
-sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example'
+# Real models, the browser, mpirun and OpenVINO take minutes here.
+sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example \
+	and (quick_ or not test_openvino)'
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: PYTEST_FLAGS += $(addprefix --ignore ,$(TENSOR_TESTS))

@@ -5,7 +5,7 @@ list(REMOVE_ITEM core_sources ${kernel_sources})
 
 add_library(inlay_core OBJECT ${core_sources})
 target_include_directories(inlay_core PUBLIC src include)
-target_link_libraries(inlay_core PUBLIC Threads::Threads m)
+target_link_libraries(inlay_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)

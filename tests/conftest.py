@@ -1,6 +1,7 @@
 """Fixtures for every end-to-end test. INLAY_BUILD names the build folder under test."""
 
 import functools
+import importlib.util
 import os
 import subprocess
 from pathlib import Path
@@ -111,3 +112,14 @@ def talker(smollm2, tmp_path_factory):
     from talker import build_talker  # Importing torch takes seconds, and many tests do without it.
 
     return build_talker(tmp_path_factory.mktemp("talker"), smollm2)
+
+
+@pytest.fixture(scope="module")
+def openvino(tmp_path_factory):
+    """Points Inlay at pip's OpenVINO and at an empty cache, whose folder it gives."""
+    cache = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INLAY_OPENVINO", str(Path(importlib.util.find_spec("openvino").origin).parent / "libs"))
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setenv("OPENVINO_TELEMETRY_OPTOUT", "1")  # Importing its Python package would otherwise report that.
+        yield cache / "inlay" / "openvino"

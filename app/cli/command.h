@@ -46,6 +46,7 @@ typedef struct Command {
     int (*run)(const Arguments *arguments); // Returns the exit status. main checks that standard output was written.
 } Command;
 
+extern const Command devices_command, export_command;
 extern const Command run_command, serve_command, pull_command, list_command, inspect_command, tokenize_command,
     template_command, logits_command, embed_command, rerank_command, convert_command, perplexity_command, bench_command;
 

@@ -41,6 +41,25 @@ static void print_budget(json_object *facts) {
         printf("              %s of weights left in the file, which is slower\n", size_at(facts, "mapped_bytes").text);
 }
 
+static void print_ops(const char *place, json_object *counts) {
+    printf("              on %s:", place);
+    const char *comma = "";
+    json_object_object_foreach(counts, name, count) {
+        printf("%s %d %s", comma, json_object_get_int(count), name);
+        comma = ",";
+    }
+    puts(*comma ? "" : " nothing");
+}
+
+static void print_split(json_object *split) {
+    printf("OpenVINO      %s, %s shapes, %.0f part%s, %s\n", json_object_get_string(member(split, "device")),
+           json_object_get_boolean(member(split, "static_shapes")) ? "static" : "dynamic", number_at(split, "parts"),
+           number_at(split, "parts") == 1 ? "" : "s",
+           json_object_get_boolean(member(split, "batches")) ? "batched" : "one sequence at a time");
+    print_ops("the device", member(split, "on_device"));
+    print_ops("the CPU backend", member(split, "on_cpu"));
+}
+
 static void print_facts(json_object *facts) {
     double millions = number_at(facts, "parameters") / 1e6;
     printf("Architecture  %s\n", json_object_get_string(member(facts, "architecture")));
@@ -64,7 +83,10 @@ static void print_facts(json_object *facts) {
                size_at(facts, "state_bytes").text);
     printf("              %s in all at %.0f tokens\n", size_at(facts, "full_context_bytes").text,
            number_at(facts, "context"));
-    print_budget(facts);
+    if (member(facts, "openvino"))
+        print_split(member(facts, "openvino"));
+    else
+        print_budget(facts);
     if (member(facts, "sampling"))
         print_sampling(member(facts, "sampling"));
     else
@@ -110,6 +132,7 @@ static const Option options[] = {
     {"memory", OPTION_SIZE, "SIZE", "work out which weights fit in this much", 0},
     {"mmproj", OPTION_TEXT, "FILE", "a GGUF model's image encoder (default: the one beside it)", 0},
     {"quantize", OPTION_TEXT, "TYPE", "work out the types and memory as if quantised at load", 0},
+    {"backend", OPTION_TEXT, "NAME", "with openvino[:DEVICE], show which ops run on the device", 0},
     {"graph", OPTION_FLAG, NULL, "print the graph and its memory plan", 0},
     {"after", OPTION_TEXT, "PASS", "print the graph after this pass, or none", 0},
     {"graphviz", OPTION_FLAG, NULL, "print the graph for Graphviz", 0},

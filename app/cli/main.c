@@ -5,13 +5,10 @@
 
 #include "cli/command.h"
 
-static const Command *const commands[] = {&run_command,      &serve_command,
-                                          &embed_command,    &rerank_command,
-                                          &pull_command,     &list_command,
-                                          &inspect_command,  &tokenize_command,
-                                          &template_command, &logits_command,
-                                          &convert_command,  &perplexity_command,
-                                          &bench_command,    NULL};
+static const Command *const commands[] = {&run_command,      &serve_command,   &embed_command,   &rerank_command,
+                                          &pull_command,     &list_command,    &inspect_command, &tokenize_command,
+                                          &template_command, &logits_command,  &convert_command, &perplexity_command,
+                                          &bench_command,    &devices_command, &export_command,  NULL};
 
 static void show_overview(FILE *out) {
     fputs("Inlay runs language models.\n\nUsage: inlay COMMAND [ARGUMENTS]\n\nCommands:\n", out);

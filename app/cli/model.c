@@ -9,7 +9,7 @@
 
 const Option model_options[] = {
     {"threads", OPTION_COUNT, "N", "threads to compute on (default: the cores available)", 't'},
-    {"backend", OPTION_TEXT, "NAME", "cpu (the default), cpu:avx2 and the like, or reference", 0},
+    {"backend", OPTION_TEXT, "NAME", "cpu (the default), cpu:avx2 and the like, openvino[:DEVICE], or reference", 0},
     {"context", OPTION_COUNT, "N", "most tokens in a sequence (default: as the model was trained)", 'c'},
     {"cache", OPTION_TEXT, "TYPE", "f16 (the default), or q8 for keys and values in about half the memory", 0},
     {"memory", OPTION_SIZE, "SIZE", "for all weights and caches (default: 3/4 of the machine's)", 0},

@@ -44,6 +44,12 @@ char *inlay_model_graph(inlay_model *model, const char *pass, int32_t graphviz);
 // JSON: what this machine does at best on the model's threads. It takes a second or two.
 char *inlay_model_measure(inlay_model *model);
 
+// Writes the model into a folder, which is made if need be, as OpenVINO's IR. Returns 0.
+int32_t inlay_model_export(inlay_model *model, const char *folder);
+
+// JSON: the backends that can run here, and OpenVINO's version or why it is missing.
+char *inlay_devices(void);
+
 // Text
 
 // As Hugging Face's `encode`. `options` is NULL or JSON: {"add_special_tokens": true, "parse_special_tokens": true}.

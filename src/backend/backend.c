@@ -1,6 +1,7 @@
 #include "backend/backend.h"
 
 #include "backend/cpu/cpu.h"
+#include "backend/openvino/openvino.h"
 #include "backend/reference/reference.h"
 #include "backend/reference/tensors.h"
 #include "graph/passes/passes.h"
@@ -12,7 +13,9 @@ Backend *backend_open(const char *name, const Graph *graph, int threads, Error *
         return cpu_open(name, graph, threads, error);
     if (strcmp(name, "reference") == 0)
         return graph->argument_count ? reference_open_tensors(graph, error) : reference_open(graph, error);
-    error_set(error, "unknown backend '%s': there are cpu, cpu:INSTRUCTION_SET and reference", name);
+    if (openvino_is_named(name))
+        return openvino_open(name, graph, threads, error);
+    error_set(error, "unknown backend '%s': there are cpu, cpu:INSTRUCTION_SET, openvino[:DEVICE] and reference", name);
     return NULL;
 }
 
@@ -23,6 +26,10 @@ bool backend_footprint(const char *name, const Graph *graph, int threads, Footpr
 }
 
 bool backend_show(const char *name, const Graph *graph, const char *last, bool graphviz, Buffer *out, Error *error) {
+    if (openvino_is_named(name) && (last || graphviz))
+        return fail(error, "the openvino backend shows its graph only as text, and after all its passes");
+    if (openvino_is_named(name))
+        return openvino_show(name, graph, out, error);
     Graph targeted = *graph, shown = {0};
     Arena arena = {0};
     if (!name || strcmp(name, "reference") != 0)

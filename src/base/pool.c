@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/pool_rest.h"
 #include "base/processor.h"
 #include "base/sizes.h"
 
@@ -34,7 +35,7 @@ struct Pool {
     _Alignas(CACHE_LINE) atomic_int unfinished;
     _Alignas(CACHE_LINE) atomic_int sleepers;
     atomic_int named_workers;
-    atomic_bool closing;
+    atomic_bool closing, resting;
     pthread_mutex_t lock;
     pthread_cond_t wake;
     pid_t owner;
@@ -95,7 +96,7 @@ static void wait_for_work(Pool *pool, int worker) {
             continue;
         if (deadline == 0) {
             deadline = seconds_now() + SECONDS_BEFORE_SLEEPING;
-        } else if (seconds_now() > deadline) {
+        } else if (atomic_load(&pool->resting) || seconds_now() > deadline) {
             sleep_until_called(pool, worker);
             return;
         }
@@ -173,12 +174,17 @@ int pool_thread_count(const Pool *pool) {
     return pool->thread_count;
 }
 
+void pool_rest(Pool *pool) {
+    atomic_store(&pool->resting, true);
+}
+
 void pool_run(Pool *pool, Task *task, const void *job, int item_count) {
     if (item_count <= 1 || pool->thread_count == 1) {
         if (item_count > 0)
             task(job, 0, item_count, 0);
         return;
     }
+    atomic_store_explicit(&pool->resting, false, memory_order_relaxed);
     pool->task = task;
     pool->job = job;
     atomic_store_explicit(&pool->unfinished, item_count, memory_order_relaxed);

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "quant/families.h"
+#include "quant/terms.h"
 #include "tensor/half.h"
 
 static const Format f32 = {.id = FORMAT_F32, .name = "F32", .block_length = 1, .block_bytes = 4};
@@ -26,7 +27,8 @@ const Format *format_find(uint32_t id) {
     return NULL;
 }
 
-static float run_scale(const Format *format, const Unpacked *in, int block, int run) {
+float format_run_scale(const Format *format, const Unpacked *in, int run) {
+    int block = run * format->run_length / format->block_length;
     if (format->scale_kind == SCALE_EXPONENT)
         return ldexpf(1, in->scales[block] - 128);
     if (format->scale_kind == SCALE_EACH_RUN || format->run_length == format->block_length)
@@ -34,16 +36,18 @@ static float run_scale(const Format *format, const Unpacked *in, int block, int 
     return f16_to_float(in->scales[block]) * (float)in->scale_factors[run] / (float)(1 << format->scale_shift);
 }
 
+float format_run_min(const Format *format, const Unpacked *in, int run) {
+    if (!format->has_min)
+        return 0;
+    float factor = format->run_length < format->block_length ? (float)in->min_factors[run] : 1;
+    return f16_to_float(in->mins[run * format->run_length / format->block_length]) * factor;
+}
+
 static void unpacked_to_floats(const Format *format, const Unpacked *in, int count, float *out) {
-    int zero = format->has_min ? 0 : 1 << (format->code_bits - 1);
-    bool has_factors = format->run_length < format->block_length;
     for (int run = 0, first = 0; first < count; run++, first += format->run_length) {
-        int block = first / format->block_length;
-        float scale = run_scale(format, in, block, run), min = 0;
-        if (format->has_min)
-            min = f16_to_float(in->mins[block]) * (has_factors ? (float)in->min_factors[run] : 1);
+        float scale = format_run_scale(format, in, run), min = format_run_min(format, in, run);
         for (int i = first; i < first + format->run_length; i++)
-            out[i] = scale * (float)(format->table ? format->table[in->codes[i]] : in->codes[i] - zero) - min;
+            out[i] = scale * (float)format_level(format, in->codes[i]) - min;
     }
 }
 

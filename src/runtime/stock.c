@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "backend/page_trailer.h"
 #include "base/memory.h"
 #include "base/sizes.h"
 
@@ -9,11 +10,11 @@ enum { SMALL_PAGE = 4 << 10, TOUCHED_AT_ONCE = 2 << 20, RESERVED_AT_ONCE = 16 <<
 
 // A block's count of references follows its contents.
 static size_t full_size(const Stock *stock) {
-    return round_up((int64_t)(stock->block_bytes + sizeof(int)), sysconf(_SC_PAGESIZE));
+    return round_up((int64_t)(stock->block_bytes + sizeof(PageTrailer)), sysconf(_SC_PAGESIZE));
 }
 
 static int *references(const Stock *stock, void *block) {
-    return (int *)(void *)((char *)block + stock->block_bytes);
+    return &page_trailer(block, stock->block_bytes)->references;
 }
 
 static void touch(const void *block, int first, int end, int worker) {
@@ -47,7 +48,7 @@ static void *fresh_block(Stock *stock) {
 void *stock_take(Stock *stock) {
     void *block = stock->spare_count ? stock->spare[--stock->spare_count] : fresh_block(stock);
     if (block) {
-        *references(stock, block) = 1;
+        *page_trailer(block, stock->block_bytes) = (PageTrailer){.references = 1};
         stock->used_count++;
     }
     return block;

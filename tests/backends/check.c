@@ -21,6 +21,7 @@ static struct {
 } groups[MAX_GROUPS], *group;
 static int group_count, case_count, failure_count;
 static char case_name[256];
+static const char *other_backend; // Is checked in place of the instruction sets.
 
 void add_group(const char *name, void (*run)(void)) {
     static const Error error = {"too many groups of checks"};
@@ -57,6 +58,8 @@ typedef struct {
 } Case;
 
 static double bound_at(const Case *c, int row, int column) {
+    if (other_backend) // It may regroup a product, which changes two roundings.
+        return c->trial.bound + 4 * ROUNDING * fabsf(output_row(c->expected, row)[column]);
     if (!c->int8)
         return c->trial.bound;
     const float *values = output_row(c->expected, row) + column / QUANTISED_GROUP * QUANTISED_GROUP;
@@ -68,7 +71,7 @@ static double bound_at(const Case *c, int row, int column) {
 
 static bool is_close(const Case *c, Outputs found, Error *error) {
     for (int row = 0; row < found.rows; row++) {
-        for (int i = 0; i < found.width; i++) {
+        for (int i = 0; found.given[row] && i < found.width; i++) {
             double value = output_row(found, row)[i], expected = output_row(c->expected, row)[i];
             if (!(fabs(value - expected) <= c->trial.bound) && !(fabs(value - expected) <= bound_at(c, row, i)))
                 return fail(error, "row %d, column %d is %.9g, expected %.9g within %.3g", row, i, value, expected,
@@ -156,6 +159,13 @@ void check(Sketch *sketch, Value result, Trial trial) {
     make_prompts(&c);
     const Graph *graph = sketch_finish(sketch, result);
     c.expected = play(graph, c.clean, reference, &sketch->arena);
+    if (other_backend) {
+        Error error = {0};
+        if (!is_close(&c, play(graph, c.clean, (Manner){other_backend, 1, CUT_CROWDED, true}, &sketch->arena), &error))
+            report_failure(other_backend, error.message);
+        sketch_free(sketch);
+        return;
+    }
     c.expected_spoilt = play(graph, c.spoilt, reference, &sketch->arena);
     check_each_backend(&c);
     if (c.expected.width % QUANTISED_GROUP == 0 && c.expected.width <= WIDEST_INT8_RESULT) {
@@ -168,12 +178,13 @@ void check(Sketch *sketch, Value result, Trial trial) {
 
 int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    other_backend = count > 2 ? arguments[2] : NULL;
     for (group = groups; group < groups + group_count; group++)
         if (count < 2 || strcmp(arguments[1], group->name) == 0)
             group->run();
     printf("%d cases, %d failures, on", case_count, failure_count);
-    for (int i = 0; cpu_name(i); i++)
-        printf(" %s", cpu_name(i));
+    for (int i = 0; other_backend ? i == 0 : cpu_name(i) != NULL; i++)
+        printf(" %s", other_backend ? other_backend : cpu_name(i));
     printf("\n");
     return failure_count > 0 || case_count == 0;
 }

@@ -6,7 +6,8 @@
 //         check(sketch, put(sketch, (Node){OP_SCALE, {x}, .factor = 0.3f}), (Trial){.tokens = 20, .bound = 0});
 //     }
 //
-// `check_backends NAME` runs one group.
+// `check_backends NAME` runs one group. `check_backends NAME BACKEND` runs it on a backend that does not promise equal
+// bytes, which must only keep within the bound, in crowded steps.
 #pragma once
 
 #include "support/sketch.h"

@@ -1,8 +1,10 @@
-// wander MODEL LENGTH [OPTIONS]: takes random steps, partial commits, forks and rewinds in several sessions at once,
-// and fails unless every row of logits has the bytes that one plain run gives. wander --distributed LENGTH MODEL...:
-// the same under mpirun, with the sessions across the ranks.
+// wander MODEL LENGTH [OPTIONS [TOLERANCE]]: takes random steps, partial commits, forks and rewinds in several sessions
+// at once, and fails unless every row of logits has the bytes that one plain run gives. With a tolerance, that run is
+// the reference backend's, and each logit may differ by so much.
+// wander --distributed LENGTH MODEL...: the same under mpirun, with the sessions across the ranks.
 #include <inlay/inlay.h>
 #include <json-c/json.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +15,7 @@ enum { SESSIONS = 3, TEXTS = 2, MAX_LENGTH = 512, ROUNDS = 60 };
 static inlay_session *sessions[SESSIONS];
 static int text_of[SESSIONS], length, vocabulary;
 static int32_t texts[TEXTS][MAX_LENGTH];
-static float *expected[TEXTS], *found[SESSIONS];
+static float *expected[TEXTS], *found[SESSIONS], tolerance;
 
 static void require(bool holds, const char *what) {
     if (!holds) {
@@ -43,6 +45,13 @@ static void jump(int s) {
         text_of[s] = below(TEXTS);
 }
 
+static bool are_alike(const float *a, const float *b, size_t count) {
+    bool alike = tolerance > 0 || memcmp((const void *)a, (const void *)b, count * sizeof *a) == 0;
+    for (size_t i = 0; tolerance > 0 && i < count; i++)
+        alike &= fabsf(a[i] - b[i]) <= tolerance;
+    return alike;
+}
+
 static void step_together(void) {
     inlay_span spans[SESSIONS];
     for (int s = 0; s < SESSIONS; s++) {
@@ -53,8 +62,7 @@ static void step_together(void) {
     require(inlay_step(spans, SESSIONS) == 0, "step");
     for (int s = 0; s < SESSIONS; s++) {
         size_t first = inlay_session_length(sessions[s]) + spans[s].count - spans[s].wanted;
-        size_t bytes = sizeof(float) * spans[s].wanted * vocabulary;
-        require(memcmp((void *)found[s], (void *)(expected[text_of[s]] + first * vocabulary), bytes) == 0,
+        require(are_alike(found[s], expected[text_of[s]] + first * vocabulary, (size_t)spans[s].wanted * vocabulary),
                 "the logits differ");
         require(inlay_session_commit(sessions[s], below(3) ? spans[s].count : below(spans[s].count)) == 0, "commit");
     }
@@ -123,9 +131,13 @@ static void wander_on_ranks(char **paths) {
 int main(int argc, char **argv) {
     require(argc >= 3, "usage");
     length = (int)strtol(argv[2], NULL, 10);
-    if (strcmp(argv[1], "--distributed") == 0)
+    if (strcmp(argv[1], "--distributed") == 0) {
         wander_on_ranks(argv + 3);
-    else
+    } else if (argc == 5) {
+        tolerance = strtof(argv[4], NULL);
+        wander(argv[1], "{\"backend\": \"reference\"}", argv[3]);
+    } else {
         wander(argv[1], argc == 4 ? argv[3] : "{\"threads\": 2}", NULL);
+    }
     return 0;
 }

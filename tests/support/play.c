@@ -1,6 +1,7 @@
 #include "support/play.h"
 
 #include "backend/backend.h"
+#include "backend/page_trailer.h"
 
 enum { MOST_CROWDED = 90, MOST_NEIGHBOUR = 9, PAGE_ALIGNMENT = 64 };
 
@@ -22,7 +23,7 @@ typedef struct {
 } Player;
 
 static void *make_block(Player *player, size_t bytes, bool dirty) {
-    uint8_t *memory = allocate(&player->arena, bytes + PAGE_ALIGNMENT, 1);
+    uint8_t *memory = allocate(&player->arena, bytes + PAGE_ALIGNMENT + sizeof(PageTrailer), 1);
     return memset(memory + -(uintptr_t)memory % PAGE_ALIGNMENT, dirty ? 0xff : 0, bytes);
 }
 

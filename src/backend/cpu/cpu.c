@@ -14,6 +14,7 @@ typedef struct {
     Backend backend;
     const InstructionSet *set;
     Pool *pool;
+    bool borrows_pool;
     Arena arena;
     Graph graph;
     Call *calls;     // By Value.
@@ -192,7 +193,7 @@ static bool measure(Backend *backend, MachineLimits *limits, Error *error) {
 
 static void close_cpu(Backend *backend) {
     Cpu *cpu = (Cpu *)backend;
-    pool_close(cpu->pool);
+    pool_close(cpu->borrows_pool ? NULL : cpu->pool);
     memory_release(cpu->memory, cpu->memory_size);
     memory_release(cpu->values, cpu->values_size);
     graph_free(&cpu->graph);
@@ -201,7 +202,7 @@ static void close_cpu(Backend *backend) {
 }
 
 // All but its weights.
-static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int threads, Error *error) {
+static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int threads, Pool *pool, Error *error) {
     Cpu *cpu = set ? malloc(sizeof *cpu) : NULL;
     if (!cpu) {
         fail_memory(error);
@@ -210,7 +211,8 @@ static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int thre
     threads = threads ? threads : (int)smaller(usable_cores(), MAX_THREADS);
     *cpu = (Cpu){{set->name, threads, run, measure, .close = close_cpu, .graph = &cpu->graph},
                  set,
-                 .pool = pool_open(threads, error)};
+                 .pool = pool ? pool : pool_open(threads, error),
+                 .borrows_pool = pool != NULL};
     cpu->backend.pool = cpu->pool;
     if (cpu->pool && plan(cpu, graph, error))
         return cpu;
@@ -218,11 +220,7 @@ static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int thre
     return NULL;
 }
 
-Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error) {
-    const InstructionSet *set = instruction_set_find(name, error);
-    if (set && graph->argument_count)
-        return cpu_open_tensors(set, graph, threads, error);
-    Cpu *cpu = open_planned(set, graph, threads, error);
+static Backend *finish_opening(Cpu *cpu, Error *error) {
     if (!cpu)
         return NULL;
     if (read_weights(cpu, error))
@@ -231,8 +229,20 @@ Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *erro
     return NULL;
 }
 
+Backend *cpu_open(const char *name, const Graph *graph, int threads, Error *error) {
+    const InstructionSet *set = instruction_set_find(name, error);
+    if (set && graph->argument_count)
+        return cpu_open_tensors(set, graph, threads, error);
+    return finish_opening(open_planned(set, graph, threads, NULL, error), error);
+}
+
+Backend *cpu_open_on(Pool *pool, const Graph *graph, Error *error) {
+    const InstructionSet *set = instruction_set_find(NULL, error);
+    return finish_opening(open_planned(set, graph, pool_thread_count(pool), pool, error), error);
+}
+
 bool cpu_footprint(const char *name, const Graph *graph, int threads, Footprint *footprint, Error *error) {
-    Cpu *cpu = open_planned(instruction_set_find(name, error), graph, threads, error);
+    Cpu *cpu = open_planned(instruction_set_find(name, error), graph, threads, NULL, error);
     if (!cpu)
         return false;
     *footprint = cpu->footprint;

@@ -227,6 +227,7 @@ Backend *cpu_open_tensors(const InstructionSet *set, const Graph *graph, int thr
                   .graph = &cpu->graph},
                  set,
                  .pool = pool};
+    cpu->backend.pool = shared_pool_threads(pool);
     Graph targeted = *graph;
     targeted.target = &set->target;
     uint64_t mode = float_mode_enter();

@@ -1,7 +1,7 @@
 // Facts about a model and the machine.
 #include <inttypes.h>
 
-#include "backend/backend.h"
+#include "backend/openvino/openvino.h"
 #include "files/json_build.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
@@ -129,6 +129,10 @@ char *inlay_model_describe(inlay_model *model) {
     describe_types(model->weights, &out);
     describe_work(&facts->graph, &out);
     describe_task(model, &out);
+    if (openvino_is_named(model->engine_options.backend)) {
+        buffer_print(&out, ",\"openvino\":");
+        openvino_describe(model->engine_options.backend, &facts->graph, &out, &error);
+    }
     if (model->spread.team)
         buffer_print(&out, ",\"rank_count\":%d", model->spread.team->count);
     if (model->loaded & PART_ENGINE)
