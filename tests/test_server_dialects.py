@@ -122,6 +122,11 @@ def test_completions(server, talker):
     assert (
         "".join(chunk.choices[0].text for chunk in complete("Once", echo=True, stream=True)) == "Once" + alone[0].text
     )
+    scored = complete([tokens, tokens], echo=True, logprobs=1).choices[1]
+    assert scored.text.startswith("".join(scored.logprobs.tokens[: len(tokens)]))
+    assert scored.text.endswith(alone[1].text) and len(scored.logprobs.tokens) == len(tokens) + 5
+    assert scored.logprobs.token_logprobs[0] is None and scored.logprobs.top_logprobs[0] is None
+    assert scored.logprobs.token_logprobs[len(tokens) :] == alone[1].logprobs.token_logprobs
     options = SEEDED | {"num_predict": 5}
     assert server.ollama.generate("talker", "Once", raw=True, options=options).response == alone[0].text
     assert server.ollama.generate("base", "Once", options=options).response == alone[0].text

@@ -64,7 +64,7 @@ REQUESTS = {
         ("/v1/completions", {"prompt": "\ud83d"}, "surrogate"),
         ("/v1/completions", {"suffix": "b"}, "suffix"),
         ("/v1/completions", {"best_of": 2}, "best_of"),
-        ("/v1/completions", {"echo": True, "logprobs": 1}, "echo"),
+        ("/v1/completions", {"echo": 1}, "echo"),
         ("/v1/responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
         ("/v1/responses", {"truncation": "auto"}, "truncation"),
         ("/v1/responses", {"input": [{"type": "item_reference", "id": "a"}]}, "item_reference"),

@@ -91,8 +91,8 @@ void batch_fail(Batch *batch, Reply *reply, const Error *error) {
 // Starting
 
 static Match find_match(const Batch *batch, const Generation *generation) {
-    // The last token is always computed, for its logits.
-    Match match = {generation_tokens(generation), .count = generation_length(generation) - 1};
+    // A token whose logits are wanted is always computed.
+    Match match = {generation_tokens(generation), .count = generation_first_wanted(generation)};
     prefixes_search(&batch->prefixes, &match);
     for (int i = 0; i < batch->active_count; i++)
         if (batch->active[i]->sequence)

@@ -103,9 +103,9 @@ static const atomic_bool *cancel_flag(const Batch *batch) {
 void batch_run_alone(Batch *batch, Turn *turn, Feed *feed) {
     Choice *choice = turn->choice;
     turn->start = sequence_length(choice->sequence);
-    choice->draft.used = 0;
     *feed = (Feed){choice->sequence, generation_tokens(&choice->generation) + turn->start, turn->end - turn->start,
-                   feed->wanted > 0, .logits = feed->logits};
+                   feed->wanted - choice->draft.used, .logits = feed->logits};
+    choice->draft.used = 0;
     engine_step(batch->options.engine, feed, 1, &choice->reply->cancelled, &turn->error);
 }
 
@@ -134,9 +134,12 @@ static void choose_tokens(const void *job, int first, int end, int worker) {
         const Feed *feed = &batch->feeds[i];
         Generation *generation = &turn->choice->generation;
         Draft *draft = &turn->choice->draft;
-        for (bool goes_on = feed->wanted && !failed(&turn->error); goes_on;) {
+        size_t width = vocabulary_size(batch), scored = 0, wanted = feed->wanted;
+        while (scored < wanted && generation_is_scoring(generation) && !failed(&turn->error))
+            generation_score(generation, feed->logits + scored++ * width, &turn->error);
+        for (bool goes_on = scored < wanted && !failed(&turn->error); goes_on;) {
             int row = turn->chosen_count;
-            if (!generation_advance(generation, feed->logits + (size_t)row * vocabulary_size(batch), &turn->error))
+            if (!generation_advance(generation, feed->logits + (scored + row) * width, &turn->error))
                 break;
             turn->chosen_count++;
             goes_on = !generation->finish && row < draft->used &&

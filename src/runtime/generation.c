@@ -22,6 +22,20 @@ static void add_event(void *context, int kind, int call, Text text) {
     events_add(&generation->events, kind, generation->index, call, text);
 }
 
+static bool describe_prompt_token(Generation *generation, int position, const float *logits, Error *error) {
+    Buffer json = {0};
+    logprobs_describe(generation->sampler, generation->request, logits, generation_tokens(generation)[position],
+                      position == 0, &json);
+    generation->events.failed |= json.failed;
+    add_event(generation, INLAY_EVENT_LOGPROBS, 0, buffer_text(&json));
+    buffer_free(&json);
+    return !generation->events.failed || fail_memory(error);
+}
+
+bool generation_score(Generation *generation, const float *logits, Error *error) {
+    return describe_prompt_token(generation, ++generation->scored_count, logits, error);
+}
+
 bool generation_start(Generation *generation, Error *error) {
     const Request *request = generation->request;
     if (generation->sampler)
@@ -35,7 +49,7 @@ bool generation_start(Generation *generation, Error *error) {
     uint64_t identity = XXH3_64bits_withSeed(request->prompt.data, request->prompt.length, (uint64_t)seed);
     generation->parser = reply_parser(&request->plan, identity, add_event, generation);
     prime_sampler(generation);
-    return true;
+    return !request->prompt_logprobs || describe_prompt_token(generation, 0, NULL, error);
 }
 
 void generation_close(Generation *generation) {
@@ -177,6 +191,9 @@ bool generation_advance(Generation *generation, const float *logits, Error *erro
     bool ends = stop || (!request->ignore_eos && language_ends_turn(&request->language, token));
     if (!buffer_append(&generation->tokens, &token, sizeof token) || (!ends && !speak(generation, logits, token)))
         return fail_memory(error);
+    // Those who score a prompt drop the last entry as the reply's, so an end token must have one too.
+    if (ends && request->prompt_logprobs)
+        hold_logprobs(generation, logits, token, false);
     generation->chosen_count++;
     bool was_thinking = generation->parser.state == PARSE_THINKING;
     show(generation);

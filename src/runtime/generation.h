@@ -17,6 +17,7 @@ typedef struct {
 
     Buffer tokens; // int32_t: the prompt's, then those chosen.
     int chosen_count, reasoning_count;
+    int scored_count; // Of the prompt's tokens after the first, if the request wants their log probabilities.
     int closing_left; // Of the request's closing tokens, once they have begun.
     Buffer events;    // The driver may empty it at any time.
     Finish finish;
@@ -35,6 +36,9 @@ bool generation_start(Generation *generation, Error *error);
 // Frees its memory, and leaves its count and its finish.
 void generation_close(Generation *generation);
 
+// Adds the event of the prompt's next token, from the logits at generation_first_wanted.
+bool generation_score(Generation *generation, const float *logits, Error *error);
+
 // Adds a token, and any events that it completes. The logits are those of the last of `tokens`.
 bool generation_advance(Generation *generation, const float *logits, Error *error);
 
@@ -49,6 +53,15 @@ static inline int generation_length(const Generation *generation) {
 
 static inline const int32_t *generation_tokens(const Generation *generation) {
     return BUFFER_ITEMS(&generation->tokens, int32_t);
+}
+
+static inline bool generation_is_scoring(const Generation *generation) {
+    return generation->request->prompt_logprobs && generation->scored_count < request_length(generation->request) - 1;
+}
+
+// The position of the first token whose logits it still needs.
+static inline int generation_first_wanted(const Generation *generation) {
+    return generation_is_scoring(generation) ? generation->scored_count : generation_length(generation) - 1;
 }
 
 // How many more tokens it may choose.

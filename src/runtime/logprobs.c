@@ -15,8 +15,12 @@ static void describe_token(const Tokenizer *tokenizer, int32_t token, bool first
     append_json_string(out, buffer_text(&text));
     buffer_free(&text);
     long long billionths = llround(fmin(fmax(-logprob, 0), 9999) * 1e9);
-    buffer_print(out, ",\"logprob\":%s%lld.%09lld,\"bytes\":[", billionths ? "-" : "", billionths / 1000000000,
-                 billionths % 1000000000);
+    if (isnan(logprob))
+        buffer_print(out, ",\"logprob\":null");
+    else
+        buffer_print(out, ",\"logprob\":%s%lld.%09lld", billionths ? "-" : "", billionths / 1000000000,
+                     billionths % 1000000000);
+    buffer_print(out, ",\"bytes\":[");
     for (size_t i = 0; i < bytes.length && !tokenizer_is_control(tokenizer, token); i++)
         buffer_print(out, "%s%d", i ? "," : "", (uint8_t)bytes.data[i]);
     buffer_print(out, "]");
@@ -25,6 +29,11 @@ static void describe_token(const Tokenizer *tokenizer, int32_t token, bool first
 void logprobs_describe(Sampler *sampler, const Request *request, const float *logits, int32_t token, bool first,
                        Buffer *out) {
     const Tokenizer *tokenizer = request->language.tokenizer;
+    if (!logits) {
+        describe_token(tokenizer, token, first, NAN, out);
+        buffer_print(out, ",\"top_logprobs\":null}");
+        return;
+    }
     int32_t top[MAX_TOP_LOGPROBS];
     int count = (int)smaller(request->top_logprobs, request->language.vocabulary_size);
     double offset = sampler_rank(sampler, logits, top, count);

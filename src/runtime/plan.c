@@ -6,6 +6,9 @@
 // Short prompts go first, except that the oldest does in one step of this many.
 enum { STEPS_FOR_THE_OLDEST = 4 };
 
+// A prompt that is scored has logits for every token, so a step takes only this many of one such prompt.
+enum { MOST_SCORED_TOKENS = 64 };
+
 // A recurrent model's stream lags after a wrong guess, and catches up in its next step.
 static bool is_streaming(const Choice *choice) {
     return choice->sequence && choice->generation.chosen_count && choice_backlog(choice) <= MAX_DRAFT + 1;
@@ -63,6 +66,9 @@ static void add_prompts(Batch *batch) {
         // A prompt that this step completes must not wait for much of a long one.
         if (someone_waits && backlog > left)
             left = (int)smaller(left, batch->chunk - used);
+        bool scores = generation_is_scoring(&choice->generation);
+        if (scores)
+            left = (int)smaller(left, MOST_SCORED_TOKENS);
         if (left <= 0)
             break;
         // Equal parts, since a short last one would read all the weights for a few tokens.
@@ -71,7 +77,7 @@ static void add_prompts(Batch *batch) {
         add_turn(batch, choice, count, true);
         used += count;
         someone_waits |= count == backlog;
-        if (count < backlog && 2 * count > left)
+        if (scores || (count < backlog && 2 * count > left))
             break;
     }
 }
@@ -102,9 +108,9 @@ static Feed feed_of(Turn *turn) {
         turn->tokens[0] = tokens[0];
         memcpy(turn->tokens + 1, choice->draft.tokens, drafted * sizeof *tokens);
     }
+    int wanted = (int)larger(0, turn->end - generation_first_wanted(&choice->generation));
     // A prompt's part is committed after the step, so that cancelling it loses nothing else.
-    return (Feed){choice->sequence, drafted ? turn->tokens : tokens, count + drafted,
-                  (turn->end == generation_length(&choice->generation)) + drafted,
+    return (Feed){choice->sequence, drafted ? turn->tokens : tokens, count + drafted, wanted + drafted,
                   .commits = !turn->is_prompt && !drafted};
 }
 

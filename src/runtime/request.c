@@ -27,11 +27,21 @@ static const char *const chat_keys[] = {"messages",
                                         "think",
                                         "max_reasoning_tokens",
                                         NULL};
-static const char *const reply_keys[] = {"prompt",       "max_tokens", "max_completion_tokens",
-                                         "stop",         "seed",       "logit_bias",
-                                         "ignore_eos",   "n",          "logprobs",
-                                         "top_logprobs", "speculate",  "response_format",
-                                         "max_context",  NULL};
+static const char *const reply_keys[] = {"prompt",
+                                         "max_tokens",
+                                         "max_completion_tokens",
+                                         "stop",
+                                         "seed",
+                                         "logit_bias",
+                                         "ignore_eos",
+                                         "n",
+                                         "logprobs",
+                                         "top_logprobs",
+                                         "speculate",
+                                         "response_format",
+                                         "max_context",
+                                         "prompt_logprobs",
+                                         NULL};
 // These cannot change a result.
 static const char *const idle_keys[] = {"model", "user", "metadata", "store", "stream", "stream_options", NULL};
 
@@ -119,8 +129,11 @@ static bool read_outputs(Request *request, json_object *json, Error *error) {
     int64_t choices = 1, top = 0;
     if (!json_get_bounded(json, "n", 1, MAX_CHOICES, &choices, error) ||
         !json_get_boolean(json, "logprobs", &request->logprobs, error) ||
+        !json_get_boolean(json, "prompt_logprobs", &request->prompt_logprobs, error) ||
         !json_get_bounded(json, "top_logprobs", 0, MAX_TOP_LOGPROBS, &top, error))
         return false;
+    if (request->prompt_logprobs && (!request->logprobs || json_member(json, "messages")))
+        return fail(error, "\"prompt_logprobs\" needs \"logprobs\": true, and a raw \"prompt\"");
     request->choice_count = (int)choices;
     request->top_logprobs = (int)top;
     return !top || request->logprobs || fail(error, "\"top_logprobs\" needs \"logprobs\": true");

@@ -30,7 +30,7 @@ typedef struct {
     int max_reasoning_tokens;
     Buffer closing; // int32_t: what ends thinking that has had that many.
     int choice_count, top_logprobs;
-    bool ignore_eos, logprobs, speculates;
+    bool ignore_eos, logprobs, prompt_logprobs, speculates;
     Buffer prompt;    // int32_t; at least one. The caller refuses one that fills the context.
     Buffer pictures;  // Picture*: the images that its negative tokens stand for.
     bool begins_text; // The reply is a text of its own, not the rest of one.

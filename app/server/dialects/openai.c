@@ -1,5 +1,8 @@
 // OpenAI's chat completions, which are the library's own request, and its older completions.
+#include <stdlib.h>
+
 #include "server/answer.h"
+#include "server/models.h"
 #include "server/routes.h"
 
 #define IDLE_KEYS                                                                                                      \
@@ -180,6 +183,10 @@ static void add_row(Columns *columns, Choice *choice, json_object *token) {
     emit(&columns->logprobs, ",%j", any_at(token, "logprob"));
     emit(&columns->offsets, ",%l", (int64_t)choice->text_offset);
     choice->text_offset += character_count(any_at(token, "token"));
+    if (!any_at(token, "top_logprobs")) { // An echoed prompt's first.
+        emit(&columns->tops, ",null");
+        return;
+    }
     emit(&columns->tops, ",{");
     each_item (other, any_at(token, "top_logprobs"))
         emit(&columns->tops, ",%j:%j", any_at(other, "token"), any_at(other, "logprob"));
@@ -237,15 +244,42 @@ static json_object *echo_of(Answer *answer, int choice) {
     return flag_at(exchange, exchange->body, "echo", false) ? prompt_at(exchange, choice / answer->n) : NULL;
 }
 
-static bool has_room_for_echoes(Answer *answer) {
+static json_object *text_of_tokens(inlay_model *model, json_object *list) {
+    int32_t count = (int32_t)length_of(list), *tokens = malloc(count * sizeof *tokens);
+    for (int32_t i = 0; tokens && i < count; i++)
+        tokens[i] = json_object_get_int(json_object_array_get_idx(list, i));
+    uint64_t length;
+    char *bytes = tokens ? inlay_detokenize(model, tokens, count, &length) : NULL;
+    json_object *text = bytes ? json_object_new_string_len(bytes, (int)length) : NULL;
+    inlay_free(bytes);
+    free(tokens);
+    return text;
+}
+
+// Puts its text in the place of a prompt of token ids.
+static bool spell_prompt(Exchange *exchange, int index) {
+    json_object *prompts = any_at(exchange->body, "prompt");
+    json_object *text = text_of_tokens(exchange->model->handle, prompt_at(exchange, index));
+    if (text && (has_many_prompts(prompts) ? json_object_array_put_idx(prompts, index, text)
+                                           : json_object_object_add(exchange->body, "prompt", text)) == 0)
+        return true;
+    json_object_put(text);
+    reject(exchange, 400, "the prompt's tokens cannot be echoed: %s", inlay_last_error());
+    return false;
+}
+
+static bool prepare_echoes(Answer *answer) {
     size_t bytes = 0;
-    for (int i = 0; i < answer->choice_count; i++)
+    for (int i = 0; i < answer->choice_count; i++) {
+        if (json_object_is_type(echo_of(answer, i), json_type_array) && !spell_prompt(answer->exchange, i / answer->n))
+            return false;
         bytes += length_of(echo_of(answer, i));
+    }
     return answer_keep(answer, bytes);
 }
 
 static void begin_text(Answer *answer) {
-    if (!has_room_for_echoes(answer))
+    if (!prepare_echoes(answer))
         return;
     emit_comment(answer);
     for (int i = 0; i < answer->choice_count; i++)
@@ -259,7 +293,7 @@ static void finish_text(Answer *answer, Choice *choice) {
 }
 
 static void write_text(Answer *answer) {
-    if (!has_room_for_echoes(answer))
+    if (!prepare_echoes(answer))
         return;
     open_object(answer);
     for (int i = 0; i < answer->choice_count; i++) {
@@ -282,11 +316,11 @@ static void translate_completion(Exchange *exchange, json_object *prompt, Writer
     json_object *logprobs = optional_at(exchange, exchange->body, "logprobs", json_type_int);
     if (!prompt || any_at(exchange->body, "messages"))
         reject(exchange, 400, "the request needs a \"prompt\"; \"messages\" go to /v1/chat/completions");
-    if (flag_at(exchange, exchange->body, "echo", false) && (logprobs || !is_string(prompt)))
-        reject(exchange, 400, "\"echo\" is not supported with \"logprobs\", or with a prompt of token ids");
     emit(request, "{'prompt':%j", prompt);
     if (logprobs)
         emit(request, ",'logprobs':true,'top_logprobs':%j", logprobs);
+    if (flag_at(exchange, exchange->body, "echo", false) && logprobs)
+        emit(request, ",'prompt_logprobs':true");
     pass_keys(exchange, exchange->body, &keys, request);
     emit(request, "}");
 }
