@@ -1,6 +1,9 @@
 # make            build/inlay and the libraries
 # make run        downloads a small model and streams its answer
+# make install    the command, libraries, headers, man page and completions, under PREFIX (/usr/local) and DESTDIR
+# make package    a .deb, and `make wheel` a Python wheel that holds its libraries, in build/dist
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
+# make test-harness  lm-evaluation-harness on the server, beside its transformers backend
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make sanitize-threads  the server and the scheduler under the thread sanitizer
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
@@ -11,6 +14,7 @@
 MODEL = HuggingFaceTB/SmolLM2-360M-Instruct
 PROMPT = Why is the sky blue? Answer in a few sentences.
 BUILD = build
+PREFIX = /usr/local
 JOBS = $(shell nproc)
 TEST_JOBS = $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
 VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
@@ -25,11 +29,13 @@ PYTHON_PACKAGES = python3-venv g++ git
 NEON_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 MPI_PACKAGES = libopenmpi-dev openmpi-bin iproute2
 BROWSER_PACKAGES = chromium
+DEB_PACKAGES = dpkg-dev file
+INSTALL_TEST_PACKAGES = $(DEB_PACKAGES) clang fish groff-base zsh
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
 TENSOR_TESTS = $(shell grep -l "^from tensors import" tests/test_*.py)
-TYPED_FILES = $(wildcard bench/*.py)
+TYPED_FILES = $(wildcard bench/*.py) python/inlay
 
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.
 configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
@@ -45,19 +51,38 @@ define build_and_test
 endef
 
 .PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
+.PHONY: install package wheel test-harness
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
 all: configured
-	cmake --build $(BUILD) -j $(JOBS) --target inlay inlay_static inlay_shared
+	cmake --build $(BUILD) -j $(JOBS) --target installable
 
 run: all
 	$(BUILD)/inlay run "$$MODEL" "$$PROMPT" </dev/null
 
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)" --strip
+	@if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
+
+package: all
+	@scripts/install-packages $(DEB_PACKAGES)
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/dist
+
+wheel: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/wheel-venv
+wheel: REQUIREMENTS = python/requirements.txt
+wheel: all python
+	scripts/make-wheel $(PYTHON) $(BUILD) $(BUILD)/dist
+
 test: test-native test-neon
 
 test-native: mpi configured python onednn browser
+	@scripts/install-packages $(INSTALL_TEST_PACKAGES)
 	$(call build_and_test,$(BUILD))
+
+test-harness: REQUIREMENTS = tests/harness/requirements.txt
+test-harness: all python
+	INLAY_BUILD=$(BUILD) $(PYTHON) -m pytest -s tests/harness/compare_scores.py
 
 test-neon: configured-neon
 	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends
@@ -67,6 +92,7 @@ sanitize: SANITIZERS = address,undefined
 # Real models, the browser, mpirun and OpenVINO take minutes here.
 sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example \
 	and (quick_ or not test_openvino)'
+sanitize: PYTEST_FLAGS += --ignore tests/test_python.py --ignore tests/test_python_tensor.py --ignore tests/test_install.py
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: PYTEST_FLAGS += $(addprefix --ignore ,$(TENSOR_TESTS))

@@ -4,16 +4,14 @@ python bench/reply_speed.py MODEL [--draft MODEL] [--only rewrite prose parallel
 """
 
 import argparse
-import ctypes
-import json
 import random
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-CONTENT, END = 1, 7
 
 TEXT = """\
 The harbour at Marlow Bay wakes before the town does. By five in the morning the first boats are already past \
@@ -35,34 +33,19 @@ REWRITE = f"Copy this text exactly, but change the name Anna to Maria and Thursd
 PROSE = "Write a short story about a clockmaker who is afraid of the dark."
 
 
-class Event(ctypes.Structure):
-    _fields_ = [("text", ctypes.c_char_p), *((name, ctypes.c_int32) for name in ("length", "kind", "choice", "call"))]
-
-
 class Scheduler:
     def __init__(self, build: Path, model: str, options: Json) -> None:
-        self.library = library = ctypes.CDLL(str(build / "libinlay.so"))
-        library.inlay_last_error.restype = ctypes.c_char_p
-        for opens in library.inlay_model_open, library.inlay_scheduler_open, library.inlay_scheduler_submit:
-            opens.restype = ctypes.c_void_p
-        opened = self.check(library.inlay_model_open(model.encode(), json.dumps(options).encode()))
-        self.handle = self.check(library.inlay_scheduler_open(opened, None))
+        sys.path.insert(0, str(build / "python"))
+        import inlay
 
-    def check(self, result: int | None) -> ctypes.c_void_p:
-        if not result or result < 0:
-            raise SystemExit(self.library.inlay_last_error().decode())
-        return ctypes.c_void_p(result)
+        self.model = inlay.Model(model, **options)
 
     def ask(self, request: Json) -> Json:
         """The summary, with the reply's text and the seconds that all of it took."""
-        start, event, text = time.perf_counter(), Event(), b""
-        reply = self.check(self.library.inlay_scheduler_submit(self.handle, json.dumps(request).encode(), None))
-        while event.kind != END:
-            self.check(self.library.inlay_reply_read(reply, ctypes.byref(event), -1))
-            text += event.text if event.kind == CONTENT else b""
-        summary: Json = json.loads(event.text)
-        self.library.inlay_reply_close(reply)
-        return summary | {"text": text.decode(), "seconds": time.perf_counter() - start}
+        start = time.perf_counter()
+        reply = self.model.chat(**request) if "messages" in request else self.model.generate(**request)
+        summary: Json = reply.summary
+        return summary | {"text": reply.text, "seconds": time.perf_counter() - start}
 
 
 def chat(*texts: str) -> Json:

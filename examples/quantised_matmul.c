@@ -25,18 +25,14 @@ static float make_row(float *values, int8_t *codes) {
     return largest / 127;
 }
 
-static inlay_descriptor row_major(inlay_type type, int32_t rank, const int64_t *sizes) {
-    inlay_descriptor descriptor = {0};
-    inlay_describe(&descriptor, type, rank, sizes, NULL);
-    return descriptor;
-}
-
 // A graph keeps its first error, so only compiling needs a check.
 static inlay_program *compile(void) {
-    const inlay_descriptor a = row_major(INLAY_S8, 2, (int64_t[]){TOKENS, INPUTS});
-    const inlay_descriptor b = row_major(INLAY_S8, 2, (int64_t[]){OUTPUTS, INPUTS});
-    const inlay_descriptor each_token = row_major(INLAY_F32, 1, (int64_t[]){TOKENS});
-    const inlay_descriptor each_output = row_major(INLAY_F32, 1, (int64_t[]){OUTPUTS});
+    const int64_t a_sizes[] = {TOKENS, INPUTS}, b_sizes[] = {OUTPUTS, INPUTS};
+    inlay_descriptor a, b, each_token, each_output;
+    if (inlay_describe(&a, INLAY_S8, 2, a_sizes, NULL) || inlay_describe(&b, INLAY_S8, 2, b_sizes, NULL) ||
+        inlay_describe(&each_token, INLAY_F32, 1, a_sizes, NULL) ||
+        inlay_describe(&each_output, INLAY_F32, 1, b_sizes, NULL))
+        return NULL;
     inlay_graph *graph = inlay_graph_open();
     inlay_value left = inlay_graph_input(graph, &a);
     inlay_value right = inlay_graph_constant(graph, &b, weight_codes, sizeof weight_codes);

@@ -46,7 +46,7 @@ static Net read_weights(const char *path) {
     int64_t length = 0, size = fseek(file, 0, SEEK_END) ? 0 : ftell(file) - 8;
     bool whole = !fseek(file, 0, SEEK_SET) && fread(&length, 8, 1, file) && length > 0 && length < size;
     require(whole, path, "it is not a safetensors file");
-    char *header = allocate(length), *data = allocate(size - length);
+    char *header = (char *)allocate(length), *data = (char *)allocate(size - length);
     require(fread(header, length, 1, file) && fread(data, size - length, 1, file), path, "cannot read it");
     Net net = {inlay_graph_open(), json_tokener_parse(header), data, size - length};
     free(header);
@@ -95,9 +95,10 @@ static inlay_value convolve(const Net *net, const char *block, const char *part,
         bias[i] -= mean[i] * scales[i];
     }
     const int32_t pad = (int32_t)kernel.sizes[2] / 2;
-    inlay_convolution_options options = {{.strides = {stride, stride}, .before = {pad, pad}, .after = {pad, pad}},
-                                         .scales = constant(net, &vector, scales),
-                                         .bias = constant(net, &vector, bias)};
+    inlay_convolution_options options = {
+        .window = {.strides = {stride, stride}, .before = {pad, pad}, .after = {pad, pad}},
+        .scales = constant(net, &vector, scales),
+        .bias = constant(net, &vector, bias)};
     return inlay_convolution(net->graph, x, constant(net, &kernel, weights), &options);
 }
 
@@ -119,16 +120,18 @@ static inlay_value bottleneck(const Net *net, int stage, int index, inlay_value 
 // Its arguments are the pixels, and the probability of each class.
 static inlay_program *compile_resnet(const Net *net) {
     static const int depths[] = {3, 4, 6, 3};
+    static const int64_t sizes[] = {1, 3, SIDE, SIDE};
+    static const int32_t first_taps[] = {3, 3}, last_taps[] = {SIDE / 32, SIDE / 32};
+    static const inlay_window halving = {.strides = {2, 2}, .before = {1, 1}, .after = {1, 1}};
     inlay_graph *graph = net->graph;
     inlay_descriptor pixels, matrix, vector;
-    inlay_describe(&pixels, INLAY_F32, 4, (int64_t[]){1, 3, SIDE, SIDE}, "nhwc");
+    inlay_describe(&pixels, INLAY_F32, 4, sizes, "nhwc");
     inlay_value x = relu(net, convolve(net, "embedder", "embedder", inlay_graph_input(graph, &pixels), 2));
-    x = inlay_pooling(graph, x, INLAY_POOL_MAXIMUM, (int32_t[]){3, 3},
-                      &(inlay_window){.strides = {2, 2}, .before = {1, 1}, .after = {1, 1}});
+    x = inlay_pooling(graph, x, INLAY_POOL_MAXIMUM, first_taps, &halving);
     for (int stage = 0; stage < 4; stage++)
         for (int index = 0; index < depths[stage]; index++)
             x = bottleneck(net, stage, index, x);
-    x = inlay_pooling(graph, x, INLAY_POOL_AVERAGE, (int32_t[]){SIDE / 32, SIDE / 32}, NULL);
+    x = inlay_pooling(graph, x, INLAY_POOL_AVERAGE, last_taps, NULL);
     const float *weights = find(net, "classifier.1", "weight", 4, CLASSES, &matrix);
     const float *bias = find(net, "classifier.1", "bias", 1, CLASSES, &vector);
     inlay_convolution_options classifier = {.bias = constant(net, &vector, bias)};
@@ -155,9 +158,12 @@ static Photo read_photo(const char *path) {
     jpeg.out_color_space = JCS_RGB;
     jpeg_start_decompress(&jpeg);
     const size_t row_bytes = (size_t)jpeg.output_width * 3;
-    Photo photo = {(int)jpeg.output_width, (int)jpeg.output_height, allocate(row_bytes * jpeg.output_height)};
-    while (jpeg.output_scanline < jpeg.output_height)
-        jpeg_read_scanlines(&jpeg, &(JSAMPROW){photo.rgb + jpeg.output_scanline * row_bytes}, 1);
+    Photo photo = {(int)jpeg.output_width, (int)jpeg.output_height,
+                   (uint8_t *)allocate(row_bytes * jpeg.output_height)};
+    while (jpeg.output_scanline < jpeg.output_height) {
+        JSAMPROW row = photo.rgb + jpeg.output_scanline * row_bytes;
+        jpeg_read_scanlines(&jpeg, &row, 1);
+    }
     require(errors.num_warnings == 0, path, "it is damaged");
     jpeg_destroy_decompress(&jpeg);
     fclose(file);

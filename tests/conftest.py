@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from huggingface_hub import snapshot_download  # Reads HF_* now, before a test c
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("INLAY_BUILD", "build")
+sys.path.insert(0, str(BUILD / "python"))
 
 # A sanitizer's report exits with 1 by default, which would pass for a refusal.
 for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):

@@ -6,13 +6,14 @@ import pickle
 import re
 import subprocess
 import sys
-from ctypes import Structure, c_float, c_int32
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
+from inlay._types import ConvolutionOptions as Options
+from inlay._types import Window
 from tensors import ACTIVATIONS, TYPES, Graph, Refused, cpu_backends, describe, rounded, to_stored
 from torch.nn import functional
 
@@ -20,20 +21,6 @@ ALGORITHMS = ["fastest", "direct", "winograd_2", "winograd_4"]
 POOLINGS = ["maximum", "average", "average_with_padding"]
 EPSILON = {"f32": 2.0**-24, "bf16": 2.0**-8}
 CHANNELS_LAST = {3: "nwc", 4: "nhwc", 5: "ndhwc"}
-
-
-class Window(Structure):
-    _fields_ = tuple((name, c_int32 * 3) for name in ("strides", "dilations", "before", "after"))
-
-
-class Options(Structure):
-    _fields_ = (
-        ("window", Window),
-        *((name, c_int32) for name in ("scales", "bias", "sum", "activation")),
-        ("ceiling", c_float),
-        ("type", c_int32),
-        ("algorithm", c_int32),
-    )
 
 
 class Case(NamedTuple):

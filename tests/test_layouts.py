@@ -259,7 +259,7 @@ def test_widening_and_accumulators():
         assert call("type_widens", TYPES.index(source), TYPES.index(target)) == lossless, (source, target)
 
     def accumulator(types, direction):
-        return TYPES[call("accumulator_type", *map(TYPES.index, types.split()), direction, failure=(0,))]
+        return TYPES[call("accumulator_type", *map(TYPES.index, types.split()), direction)]
 
     assert [accumulator(types, 0) for types in ("u8 s8 f32", "s16 s16 s32", "bf16 bf16 s8")] == ["s32", "s32", "f32"]
     assert [accumulator("f32 s8 u8", 1), accumulator("s16 f32 s16", 2), accumulator("s8 f16 f16", 1)] == [

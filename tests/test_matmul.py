@@ -1,31 +1,21 @@
 """The tensor matmul and inner product, beside PyTorch, oneDNN and the gguf package."""
 
-import ctypes
-import functools
 import itertools
 import threading
-from ctypes import Structure, c_char_p, c_int32, c_uint64, c_void_p
 
 import gguf
 import numpy as np
 import onednn_products as onednn
 import pytest
 import torch
-from tensors import ACTIVATIONS, TYPES, Graph, Refused, call, cpu_backends, describe, library, rounded, to_stored
+from inlay._types import MatmulOptions as Options
+from inlay.tensor import compress_weights
+from tensors import ACTIVATIONS, TYPES, Graph, Refused, call, cpu_backends, describe, rounded, to_stored
 
 EPSILON = {"f32": 2**-24, "f16": 2**-11, "bf16": 2**-8}
 # m, k, n: each side of a tile, a band, a block of K and a block of tokens, and empty axes.
 SHAPES = [(1, 1, 1), (3, 7, 16), (7, 33, 33), (6, 258, 48), (25, 64, 64), (29, 1031, 81), (263, 19, 200), (2, 300, 450)]
 SHAPES += [(9, 77, 1), (300, 130, 3), (0, 5, 3), (4, 0, 3), (4, 5, 0)]
-
-
-class Options(Structure):
-    _fields_ = (
-        *[(name, c_int32) for name in ("transpose_a", "transpose_b", "einsum", "shuffle_k", "type", "activation")],
-        *[(name, c_int32) for name in ("bias", "scales", "token_scales", "accumulate")],
-        ("block_format", c_char_p),
-        ("codec", c_void_p),
-    )
 
 
 def backends():
@@ -208,18 +198,13 @@ def test_block_formats(name):
         assert_sums(found, "mk,kn->mn", a, weights, 512)
 
 
-@functools.cache
 def lz4():
-    library().inlay_lz4.restype = library().inlay_compress_weights.restype = c_void_p
-    return c_void_p(call("lz4"))
+    return call("lz4")
 
 
 def compress(type, b, tiling):
-    layout, size = describe(type, b.shape), (c_uint64 * 1)()
-    address = call("compress_weights", layout, layout.pack(b), c_uint64(layout.size), lz4(), *tiling, size)
-    compressed = np.frombuffer(ctypes.string_at(address, size[0]), "u1").copy()
-    library().inlay_free(c_void_p(address))
-    return compressed
+    layout = describe(type, b.shape)
+    return compress_weights(layout.elements(layout.pack(b)).reshape(b.shape), *tiling, type)
 
 
 @pytest.mark.parametrize("type", ["f32", "f16", "bf16", "s8"])

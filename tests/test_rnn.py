@@ -1,12 +1,13 @@
 """The tensor library's recurrent networks, beside PyTorch's."""
 
 import itertools
-from ctypes import Structure, c_float, c_int32
+from ctypes import c_int32
 
 import numpy as np
 import onednn_products as onednn
 import pytest
 import torch
+from inlay._types import RnnOptions as Options
 from tensors import ACTIVATIONS, Graph, Refused, cpu_backends, describe
 
 CELLS = ["tanh", "lstm", "gru", "gru_reset_first"]
@@ -14,15 +15,6 @@ GATES = {"tanh": 1, "relu": 1, "lstm": 4, "gru": 3, "gru_reset_first": 3}
 SCALE, SHIFT = 100, 120
 # Steps, batch, inputs, outputs, layers, directions.
 SIZES = [(3, 1, 5, 7, 1, 1), (4, 3, 33, 33, 2, 2), (3, 26, 18, 130, 1, 2), (2, 200, 3, 16, 1, 1)]
-
-
-class Options(Structure):
-    _fields_ = (
-        *[(name, c_int32) for name in ("cell", "activation", "reverse", "input_weights", "state_weights")],
-        *[(name, c_int32) for name in ("bias", "states", "weight_scales")],
-        ("data_scale", c_float),
-        ("data_shift", c_float),
-    )
 
 
 def network(cell, steps, batch, inputs, size, layers, directions):

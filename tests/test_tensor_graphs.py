@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import c_double, c_uint64
 
 import numpy as np
 import pytest
@@ -30,9 +29,7 @@ def test_pad():
         left, right = (random.integers(0, 6 if len(sizes) < 4 else 4, (2, len(sizes))) * bool(number % 11)).tolist()
         values, graph = random.integers(0, 100, sizes), Graph()
         x = graph.input(random_layout(random, type, sizes))
-        graph.output(
-            graph.op("pad_circular", x, left, right) if circular else graph.op("pad", x, left, right, c_double(101))
-        )
+        graph.output(graph.op("pad_circular", x, left, right) if circular else graph.op("pad", x, left, right, 101))
         if circular:
             indices = [np.arange(-a, size + b) % size for a, b, size in zip(left, right, sizes, strict=True)]
             expected = values[np.ix_(*indices)]
@@ -269,7 +266,7 @@ def test_bad_graphs_name_the_argument_and_stay_failed():
         ("the value is f32 2x3 ab, expected s8 2x3", lambda g, x: g.output(x, describe("s8", [2, 3]))),
         (
             "the constant: the buffer has 4",
-            lambda g, x: g.op("graph_constant", g.descriptor(x), guarded(4), c_uint64(4)),
+            lambda g, x: g.op("graph_constant", g.descriptor(x), guarded(4), 4),
         ),
     ]:
         graph = Graph()

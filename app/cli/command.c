@@ -11,12 +11,11 @@
 #include "cli/ranks.h"
 #include "cli/values.h"
 
-enum { MAX_OPTIONS = 64, FIRST_LONG_OPTION = 256, HELP_COLUMN = 32 };
+enum { FIRST_LONG_OPTION = 256, HELP_COLUMN = 32 };
 
 static const Option help_option = {"help", OPTION_FLAG, NULL, "show this help", 'h'};
 
-// Fills `list`, which ends with NULL.
-static void list_options(const Command *command, const Option **list) {
+void command_options(const Command *command, const Option **list) {
     for (int table = 0; table < MAX_OPTION_TABLES; table++)
         for (const Option *option = command->options[table]; option && option->name; option++)
             *list++ = option;
@@ -160,7 +159,7 @@ static int run_parsed(const Arguments *arguments, const Option **options) {
 
 int command_run(const Command *command, int argc, char **argv) {
     const Option *options[MAX_OPTIONS];
-    list_options(command, options);
+    command_options(command, options);
     Arguments arguments = {command, needed(calloc(argc, sizeof(char *))), 0, needed(json_object_new_object())};
     int status = parse(&arguments, options, argc, argv);
     if (status == 0)

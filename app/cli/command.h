@@ -33,7 +33,7 @@ typedef struct {
     json_object *values; // Each option given, by name.
 } Arguments;
 
-enum { MAX_OPTION_TABLES = 3 };
+enum { MAX_OPTION_TABLES = 3, MAX_OPTIONS = 64 };
 
 typedef struct Command {
     const char *name;
@@ -49,6 +49,14 @@ typedef struct Command {
 extern const Command devices_command, export_command;
 extern const Command run_command, serve_command, pull_command, list_command, inspect_command, tokenize_command,
     template_command, logits_command, embed_command, rerank_command, convert_command, perplexity_command, bench_command;
+
+extern const Command locate_command, completions_command, manual_command;
+
+extern const Command *const commands[]; // It ends with NULL.
+extern const char model_forms[];        // A sentence on what MODEL may be.
+
+// Fills `list`, which has room for MAX_OPTIONS, and ends it with NULL.
+void command_options(const Command *command, const Option **list);
 
 // Parses what follows the command's name, argv[0], and runs it or shows its help.
 int command_run(const Command *command, int argc, char **argv);

@@ -5,20 +5,40 @@
 
 #include "cli/command.h"
 
-static const Command *const commands[] = {&run_command,      &serve_command,   &embed_command,   &rerank_command,
-                                          &pull_command,     &list_command,    &inspect_command, &tokenize_command,
-                                          &template_command, &logits_command,  &convert_command, &perplexity_command,
-                                          &bench_command,    &devices_command, &export_command,  NULL};
+const Command *const commands[] = {
+    &run_command,
+    &serve_command,
+    &embed_command,
+    &rerank_command,
+    &pull_command,
+    &list_command,
+    &locate_command,
+    &inspect_command,
+    &tokenize_command,
+    &template_command,
+    &logits_command,
+    &convert_command,
+    &perplexity_command,
+    &bench_command,
+    &devices_command,
+    &export_command,
+    &completions_command,
+    &manual_command,
+    NULL,
+};
+
+const char model_forms[] = "MODEL is a GGUF file, a safetensors folder, a Hugging Face repository (owner/name or\n"
+                           "owner/name:Q4_K_M), or a model in Ollama's store.";
 
 static void show_overview(FILE *out) {
     fputs("Inlay runs language models.\n\nUsage: inlay COMMAND [ARGUMENTS]\n\nCommands:\n", out);
     for (const Command *const *command = commands; *command; command++)
-        fprintf(out, "  %-12s%s\n", (*command)->name, (*command)->summary);
-    fputs("\nMODEL is a GGUF file, a safetensors folder, a Hugging Face repository (owner/name or\n"
-          "owner/name:Q4_K_M), or a model in Ollama's store. Try:\n\n"
-          "  inlay run HuggingFaceTB/SmolLM2-360M-Instruct \"Why is the sky blue?\"\n\n"
-          "`inlay COMMAND --help` shows a command's options, and `inlay --version` the version.\n",
-          out);
+        fprintf(out, "  %-13s%s\n", (*command)->name, (*command)->summary);
+    fprintf(out,
+            "\n%s Try:\n\n"
+            "  inlay run HuggingFaceTB/SmolLM2-360M-Instruct \"Why is the sky blue?\"\n\n"
+            "`inlay COMMAND --help` shows a command's options, and `inlay --version` the version.\n",
+            model_forms);
 }
 
 static int dispatch(int argc, char **argv) {

@@ -65,25 +65,32 @@ static bool show_progress(void *context, const HubProgress *progress) {
     return true;
 }
 
-static char *with_meter(char *(*fetch)(const char *, const HubWatcher *, HubError *), const char *model) {
+typedef char *Fetch(const char *model, const HubWatcher *watcher, HubError *error);
+
+static char *with_meter(Fetch *fetch, const char *model, HubError *error) {
     Meter meter = {.model = model, .terminal = isatty(STDERR_FILENO)};
     meter.due = meter.terminal ? 0 : seconds_now() + log_first_line;
-    HubError error = {0};
-    char *path = fetch(model, &(HubWatcher){show_progress, &meter}, &error);
+    char *path = fetch(model, &(HubWatcher){show_progress, &meter}, error);
     if (meter.terminal && meter.drawn)
         fputs("\r\033[K", stderr);
+    return path;
+}
+
+static char *fetch_or_refuse(Fetch *fetch, const char *model) {
+    HubError error = {0};
+    char *path = with_meter(fetch, model, &error);
     if (!path)
         refuse("%s", error.message);
     return path;
 }
 
 char *locate_model(const char *model) {
-    return with_meter(hub_resolve, model);
+    return fetch_or_refuse(hub_resolve, model);
 }
 
 static int pull(const Arguments *arguments) {
     for (int i = 0; i < arguments->word_count; i++) {
-        char *path = with_meter(hub_pull, arguments->words[i]);
+        char *path = fetch_or_refuse(hub_pull, arguments->words[i]);
         if (!path)
             return EXIT_REFUSED;
         puts(path);
@@ -102,4 +109,30 @@ const Command pull_command = {
     .least_words = 1,
     .most_words = INT32_MAX,
     .run = pull,
+};
+
+static int locate(const Arguments *arguments) {
+    HubError error = {0};
+    char *path = with_meter(hub_resolve, arguments->words[0], &error);
+    if (!path && !option_given(arguments, "explain"))
+        return refuse("%s", error.message);
+    puts(path ? path : error.message);
+    int status = path ? EXIT_SUCCESS : EXIT_REFUSED;
+    free(path);
+    return status;
+}
+
+static const Option locate_options[] = {
+    {"explain", OPTION_FLAG, NULL, "on failure, print the cause to standard output, apart from the progress", 0},
+    {0},
+};
+
+const Command locate_command = {
+    .name = "locate",
+    .usage = "MODEL",
+    .summary = "Print the path that a model's name stands for, downloading it if need be",
+    .least_words = 1,
+    .most_words = 1,
+    .options = {locate_options},
+    .run = locate,
 };

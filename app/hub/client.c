@@ -58,6 +58,16 @@ static bool add_token(Client *client, HubError *error) {
     return client->headers || hub_fail_memory(error);
 }
 
+// A wheel's libcurl knows only where the system that built it keeps its certificates.
+static const char *certificate_file(void) {
+    static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                                          "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+    const char *file = environment_text("SSL_CERT_FILE");
+    for (size_t i = 0; !file && i < COUNT_OF(bundles); i++)
+        file = access(bundles[i], R_OK) == 0 ? bundles[i] : NULL;
+    return file;
+}
+
 static void configure(Client *client) {
     CURL *curl = client->curl;
     const char *setting = environment_text("HF_HUB_DOWNLOAD_TIMEOUT");
@@ -76,8 +86,8 @@ static void configure(Client *client) {
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-    if (environment_text("SSL_CERT_FILE"))
-        curl_easy_setopt(curl, CURLOPT_CAINFO, environment_text("SSL_CERT_FILE"));
+    if (certificate_file())
+        curl_easy_setopt(curl, CURLOPT_CAINFO, certificate_file());
 }
 
 static void start_curl(void) {

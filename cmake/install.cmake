@@ -1,0 +1,78 @@
+# What `make install` and `make package` hold. Every path is relative, so the prefix may be chosen, or moved, later.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, under the prefix")
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME inlay)
+set(summary "Inference engine for language models, and its tensor library")
+set(staged ${CMAKE_BINARY_DIR}/staged)
+set(program_folder ${CMAKE_INSTALL_LIBDIR}/inlay)
+
+set_target_properties(inlay_shared PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+set(soname libinlay.so.${PROJECT_VERSION_MAJOR})
+install(TARGETS inlay_shared inlay_static)
+install(DIRECTORY include/inlay TYPE INCLUDE)
+install(DIRECTORY docs/ TYPE DOC)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+
+function(install_link target folder component)
+  get_filename_component(name ${target} NAME)
+  file(RELATIVE_PATH relative /${folder} /${target})
+  file(MAKE_DIRECTORY ${staged}/links)
+  file(CREATE_LINK ${relative} ${staged}/links/${name} SYMBOLIC)
+  install(FILES ${staged}/links/${name} DESTINATION ${folder} COMPONENT ${component})
+endfunction()
+
+# The program and the library each look for the MPI module beside themselves, and a module does not belong in bin/.
+install(TARGETS inlay DESTINATION ${program_folder})
+install_link(${program_folder}/inlay ${CMAKE_INSTALL_BINDIR} inlay)
+if(TARGET inlay_mpi)
+  install(TARGETS inlay_mpi DESTINATION ${program_folder} COMPONENT mpi)
+  install_link(${program_folder}/libinlay_mpi.so ${CMAKE_INSTALL_LIBDIR} mpi)
+endif()
+
+# The program writes its own man page and completions.
+function(install_output name folder)
+  add_custom_command(OUTPUT ${staged}/${name} COMMAND inlay ${ARGN} > ${staged}/${name} DEPENDS inlay)
+  set_property(TARGET installable APPEND PROPERTY SOURCES ${staged}/${name})
+  install(FILES ${staged}/${name} DESTINATION ${folder})
+endfunction()
+add_custom_target(installable ALL)
+add_dependencies(installable inlay inlay_shared inlay_static)
+install_output(inlay.1 ${CMAKE_INSTALL_MANDIR}/man1 manual)
+install_output(inlay.bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions completions bash)
+install_output(inlay.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d completions fish)
+install_output(_inlay ${CMAKE_INSTALL_DATADIR}/zsh/site-functions completions zsh)
+# Debian's zsh looks there only under /usr/local.
+install_link(${CMAKE_INSTALL_DATADIR}/zsh/site-functions/_inlay ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions inlay)
+
+set(static_libraries ${ENGINE_LDFLAGS} -lm -pthread -ldl)
+list(JOIN static_libraries " " static_flags)
+file(RELATIVE_PATH prefix_from_pkgconfig /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(cmake/inlay.pc.in ${staged}/inlay.pc @ONLY)
+install(FILES ${staged}/inlay.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/inlay)
+configure_package_config_file(cmake/inlay-config.cmake.in ${staged}/inlay-config.cmake
+  INSTALL_DESTINATION ${config_folder} PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file(${staged}/inlay-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${staged}/inlay-config.cmake ${staged}/inlay-config-version.cmake DESTINATION ${config_folder})
+
+# The MPI module is a package of its own, so that only its users need Open MPI.
+set(CPACK_GENERATOR DEB)
+set(CPACK_COMPONENTS_ALL inlay)
+if(TARGET inlay_mpi)
+  list(APPEND CPACK_COMPONENTS_ALL mpi)
+endif()
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The Inlay project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY ${summary})
+set(CPACK_PACKAGE_DESCRIPTION "Runs GGUF and safetensors models on the CPU, from a command line, a server or a C library.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # With it, CPack has the package run ldconfig.
+set(CPACK_DEBIAN_INLAY_PACKAGE_NAME inlay)
+set(CPACK_DEBIAN_INLAY_PACKAGE_RECOMMENDS ca-certificates)
+set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS "inlay (= ${PROJECT_VERSION}), openmpi-bin")
+include(CPack)
