@@ -205,6 +205,7 @@ static int multiply_series(const Job *job, const Source *source, const Block *bl
         intptr_t steps = 0;
         for (const Run *run = series.runs; run < series.runs_end; run++)
             steps += series.bands * (run->end - run->first) / (intptr_t)sizeof(float);
+        steps = larger(steps, 1);
         series.inputs_step = divide_up(FLOAT_TOKENS * source->axes[2].stride * source->steps[3], steps);
         series.results_step = divide_up(FLOAT_TOKENS * (int64_t)plan->ending.token_bytes, steps);
     }

@@ -35,7 +35,9 @@ INLINE void widen_band(FormatId type, const uint8_t *weights, int columns, float
 
 static void widen_weights(const Product *product, Block *block) {
     int columns = block->tile.end - block->tile.first;
-    for (int band = 0; band < block->row_count / FLOAT_ROWS; band++) {
+    // A tensor's weights end with their last band, before the product's padding does.
+    const int64_t rows = smaller(block->row_count, product->matrix->rows - product->first_row - block->row);
+    for (int band = 0; band < divide_up(rows, FLOAT_ROWS); band++) {
         float *out = (float *)product->scratch + (size_t)band * columns * FLOAT_ROWS;
         if (block->type == FORMAT_F16)
             widen_band(FORMAT_F16, block->weights + band * block->band_step, columns, out);

@@ -1,12 +1,13 @@
 #include "backend/cpu/kernels/float_step.h"
 
-enum { BURST_LINES = 8 };
+enum { BURST_LINES = 8, UNROLLED = 4 };
 
 // Scalar work takes the multipliers' ports, so the inner loops have next to none.
 INLINE void add_run(TileShape shape, Registers sums, const FloatTile *tile, Inputs inputs, Run run,
                     const uint8_t **upcoming) {
     const intptr_t step = tile_input_step(shape.type), column_step = (intptr_t)tile->column_step;
     const uint8_t *weights = (const uint8_t *)tile->weights + run.weights;
+    const bool plain = shape.type == FORMAT_F32 || shape.type == TILE_BYTES;
     intptr_t at = run.first;
     for (; !*upcoming && at < run.end; at += step, weights += column_step) {
         unrolled_for (size_t line = 0; line < shape.strips * strip_bytes(shape.type); line += ALIGNMENT)
@@ -15,21 +16,29 @@ INLINE void add_run(TileShape shape, Registers sums, const FloatTile *tile, Inpu
     }
     while (at < run.end) {
         intptr_t end = run.end;
-        if (tile->upcoming_lines | tile->inputs_ahead) {
+        if (!plain || tile->upcoming_lines | tile->inputs_ahead) {
             // A long burst of prefetches would hold up the loads, so it comes in four parts.
-            const int shift = tile->upcoming_lines > BURST_LINES ? 2 : 0;
+            const int shift = !plain || tile->upcoming_lines > BURST_LINES ? 2 : 0;
             end = smaller(end, at + (ROUND_STEPS * step >> shift));
             for (int line = 0; line < tile->upcoming_lines;
                  line += 1 << shift, *upcoming = beyond(*upcoming, ALIGNMENT))
                 prefetch(*upcoming);
-            if (tile->inputs_ahead && (at - run.first) % (ROUND_STEPS * step) == 0)
+            if (plain && tile->inputs_ahead && (at - run.first) % (ROUND_STEPS * step) == 0)
                 each_token (t)
                     prefetch(beyond(inputs[t], at + tile->inputs_ahead));
         }
-        do {
+        const intptr_t wide = FLOAT_STRIPS * (intptr_t)strip_bytes(shape.type);
+        const bool unrolls =
+            shape.strips == FLOAT_STRIPS && shape.type != TILE_BYTES && shape.tokens + 2 >= FLOAT_TOKENS;
+        for (; unrolls && at + UNROLLED * step <= end; at += UNROLLED * step, weights += UNROLLED * wide) {
+            unrolled_for (int i = 0; i < UNROLLED; i++)
+                add_step(shape, sums, weights + i * wide, inputs, at + i * step);
+            __asm__("" : "+r"(weights), "+r"(at));
+        }
+        for (; at < end; at += step, weights += column_step) {
             add_step(shape, sums, weights, inputs, at);
-            weights += column_step;
-        } while ((at += step) != end);
+            __asm__("" : "+r"(weights), "+r"(at)); // Or both are worked out afresh after each round.
+        }
     }
 }
 
