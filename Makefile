@@ -34,7 +34,7 @@ INSTALL_TEST_PACKAGES = $(DEB_PACKAGES) clang fish groff-base zsh
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
-TENSOR_TESTS = $(shell grep -l "^from tensors import" tests/test_*.py)
+TENSOR_TESTS = $(patsubst %,tests/test_%.py,convolution layouts matmul rnn tensor_graphs)
 TYPED_FILES = $(wildcard bench/*.py) python/inlay
 
 # $(call configure,FOLDER,OPTIONS). Ninja itself reconfigures when a CMake file changes.

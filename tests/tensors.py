@@ -11,6 +11,7 @@ Every buffer ends at a page that cannot be touched, so a kernel that reads or wr
 import ctypes
 import functools
 import mmap
+import os
 from typing import get_args
 
 import numpy as np
@@ -19,6 +20,9 @@ from inlay import tensor
 from inlay._descriptor import STORED
 from inlay._library import library
 from inlay._types import Buffer, to_int64s
+
+# `make sanitize` preloads libraries for this process alone: oneDNN's helpers need their own libstdc++.
+os.environ.pop("LD_PRELOAD", None)
 
 TYPES = [None, *get_args(tensor.Type)]
 ACTIVATIONS = [None, *get_args(tensor.Activation)]
