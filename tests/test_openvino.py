@@ -244,5 +244,9 @@ def test_real_model_in_the_chat_and_the_server(inlay, real_model, f32_backend, t
             p, q = (np.append(shares, max(1 - shares.sum(), 1e-9)) for shares in (p, q))
             divergences.append(p @ np.log(p / q))
         assert np.mean(divergences) < 0.005
-    found = log_probabilities(inlay_logits(inlay, path, "--backend", DYNAMIC, tokens=tokens))
+
+    # The whole vocabulary, and the prompt too. Int8 inputs move its first token far, so both sides have them.
+    expected, found = (
+        log_probabilities(inlay_logits(inlay, path, "--backend", one, tokens=tokens)) for one in ("cpu", DYNAMIC)
+    )
     assert (np.exp(expected) * (expected - found)).sum(-1).mean() < 0.005
