@@ -24,7 +24,7 @@ def run(*command, cwd=None, input="", **variables):
 def prefix(tmp_path_factory):
     """It is moved after installing."""
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first", "--strip")
     shutil.copytree(ROOT / "examples", folder / "examples")
     return (folder / "first").rename(folder / "prefix")
 
