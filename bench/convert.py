@@ -44,7 +44,16 @@ def describe(path: Path, arguments: argparse.Namespace) -> str:
     size = f"{path.stat().st_size / 1e6:.1f} MB"
     if not arguments.text:
         return size
-    command = [INLAY, "perplexity", path, "--against", arguments.source, "--file", arguments.text, "--json"]
+    command: list[str | Path] = [
+        INLAY,
+        "perplexity",
+        path,
+        "--against",
+        arguments.source,
+        "--file",
+        arguments.text,
+        "--json",
+    ]
     found = json.loads(subprocess.check_output([*command, "--max-tokens", str(arguments.tokens)]))
     return f"{size}, KL {found['kl_divergence']['mean']:.5f}, same top token {found['top_token_agreement']:.1%}"
 

@@ -111,7 +111,7 @@ static void remember(Editor *editor, const char *line) {
 static char *read_line(Editor *editor, char *prompt) {
     editor->prompt = prompt;
     el_set(editor->line, EL_PREP_TERM, 1); // Before the prompt shows, so that no key falls in between.
-    if (!isatty(STDIN_FILENO)) { // Behind mpirun's pipe, libedit only reads.
+    if (!isatty(STDIN_FILENO)) {           // Behind mpirun's pipe, libedit only reads.
         fputs(prompt, editor->out);
         fflush(editor->out);
     }

@@ -264,6 +264,7 @@ def time_ik_llama_cpp(work: Work, cases: list[Case]) -> Rates:
 
 
 def time_openvino_here(work: Work, cases: list[Case]) -> Rates:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Before the packages are imported.
     openvino, openvino_genai = map(importlib.import_module, ("openvino", "openvino_genai"))
     os.dup2(2, 1)  # It reports its progress on standard output.
     pipeline = openvino_genai.LLMPipeline(str(work.path), "CPU", INFERENCE_NUM_THREADS=work.threads)

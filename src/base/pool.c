@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/pool_rest.h"
 #include "base/processor.h"
 #include "base/sizes.h"
 

@@ -17,3 +17,6 @@ int pool_thread_count(const Pool *pool);
 
 // Returns when every item is done. It waits for items, never for threads, so it also works in a forked child.
 void pool_run(Pool *pool, Task *task, const void *job, int item_count);
+
+// Until the next job, the threads sleep rather than spin: for a caller that takes turns with another library's threads.
+void pool_rest(Pool *pool);

@@ -5,7 +5,7 @@
 #include "backend/openvino/feeds.h"
 #include "backend/openvino/host.h"
 #include "backend/openvino/spans.h"
-#include "base/pool_rest.h"
+#include "base/pool.h"
 
 enum {
     KEPT_SIZES = 4,        // Each compiled size holds the weights again.

@@ -5,7 +5,7 @@
 #include "backend/openvino/backends.h"
 #include "backend/openvino/compiled.h"
 #include "backend/openvino/host.h"
-#include "base/pool_rest.h"
+#include "base/pool.h"
 
 typedef struct {
     Backend backend;
