@@ -262,6 +262,14 @@ static void bad_steps_are_errors_and_lose_nothing(void **state) {
     inlay_session_close(session);
 }
 
+static void weights_quantised_at_load_are_not_exported(void **state) {
+    (void)state;
+    inlay_model *quantised = inlay_model_open(path, "{\"quantize\": \"Q8_0\"}");
+    assert_non_null(quantised);
+    assert_error(inlay_model_export(quantised, "/dev/null/folder") < 0, "convert it first");
+    inlay_model_close(quantised);
+}
+
 int main(int argc, char **argv) {
     path = argv[argc - 1];
     const struct CMUnitTest tests[] = {
@@ -274,6 +282,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(text_goes_there_and_back),
         cmocka_unit_test(bad_arguments_are_errors),
         cmocka_unit_test(bad_steps_are_errors_and_lose_nothing),
+        cmocka_unit_test(weights_quantised_at_load_are_not_exported),
     };
     return cmocka_run_group_tests(tests, open_model, close_model);
 }

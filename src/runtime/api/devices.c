@@ -35,9 +35,16 @@ char *inlay_devices(void) {
     return hand_over(&out, NULL, &(Error){0});
 }
 
+// Such a model's matrices are written only when its engine opens.
+static bool check_weights_stored(const inlay_model *model, Error *error) {
+    return !model->quantised ||
+           fail(error, "a model that was opened with \"quantize\" cannot be exported: convert it first");
+}
+
 int32_t inlay_model_export(inlay_model *model, const char *folder) {
     Error error = {0};
-    if (!check_given(folder, "folder", &error) || !model_load(model, PART_GRAPH, &error))
+    if (!check_given(folder, "folder", &error) || !model_load(model, PART_GRAPH, &error) ||
+        !check_weights_stored(model, &error))
         return report_status(&error);
     int threads =
         model->engine_options.threads ? model->engine_options.threads : (int)smaller(usable_cores(), MAX_THREADS);
