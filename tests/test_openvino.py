@@ -211,6 +211,17 @@ def test_quick_export_needs_no_runtime_and_names_what_fails(inlay, small, tmp_pa
     assert "cannot write" in inlay.refuses("export", small, tmp_path / "openvino_model.xml")
 
 
+def test_quick_export_replaces_nothing_and_leaves_no_half(inlay, small, tmp_path):
+    for path in tmp_path / "openvino_model.xml", tmp_path / "openvino_model.bin":
+        path.write_text("another model")
+        assert f"{path} exists" in inlay.refuses("export", small, tmp_path)
+        assert path.read_text() == "another model"
+        path.unlink()
+    (tmp_path / "openvino_model.xml.part").mkdir()
+    assert "cannot write" in inlay.refuses("export", small, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["openvino_model.xml.part"]
+
+
 def log_probabilities(rows):
     rows = rows.astype("f8") - rows.max(-1, keepdims=True)
     return rows - np.log(np.exp(rows).sum(-1, keepdims=True))

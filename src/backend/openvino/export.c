@@ -142,11 +142,16 @@ static void add_tokens(Export *export) {
                                  ir_reshape(ir, export->count, SCALAR), ir_integer(ir, 1));
 }
 
-// Under another name until it is whole.
-static bool write_file(const char *folder, const char *extension, const void *bytes, size_t size, Error *error) {
-    char path[PATH_MAX], draft[PATH_MAX + 8];
-    if (snprintf(path, sizeof path, "%s/openvino_model.%s", folder, extension) >= (int)sizeof path)
+// Other exporters use the same names, and an old graph would run new weights without complaint.
+static bool choose_path(char path[PATH_MAX], const char *folder, const char *extension, Error *error) {
+    if (snprintf(path, PATH_MAX, "%s/openvino_model.%s", folder, extension) >= PATH_MAX)
         return fail(error, "the folder's name is too long");
+    return access(path, F_OK) != 0 || fail(error, "%s exists: remove it, or choose another folder", path);
+}
+
+// Under another name until it is whole.
+static bool write_file(const char *path, const void *bytes, size_t size, Error *error) {
+    char draft[PATH_MAX + 8];
     snprintf(draft, sizeof draft, "%s.part", path);
     FILE *file = fopen(draft, "wbe");
     bool written = file && fwrite(bytes, 1, size, file) == size;
@@ -158,13 +163,17 @@ static bool write_file(const char *folder, const char *extension, const void *by
 }
 
 static bool write_model(const Ir *ir, Text xml, const char *folder, int threads, Error *error) {
+    char xml_path[PATH_MAX], weights_path[PATH_MAX];
+    if (!choose_path(xml_path, folder, "xml", error) || !choose_path(weights_path, folder, "bin", error))
+        return false;
     uint8_t *weights = memory_reserve(ir->weights_size);
     bool done = (weights || fail_memory(error)) && make_folders(folder, error) &&
                 ir_fill_weights(ir, weights, threads, error) &&
-                write_file(folder, "bin", weights, ir->weights_size, error) &&
-                write_file(folder, "xml", xml.data, xml.length, error);
+                write_file(weights_path, weights, ir->weights_size, error);
     memory_release(weights, ir->weights_size);
-    return done;
+    if (done && !write_file(xml_path, xml.data, xml.length, error))
+        unlink(weights_path);
+    return !failed(error);
 }
 
 bool openvino_export(const Graph *graph, const char *folder, int threads, Error *error) {
