@@ -51,7 +51,7 @@ define build_and_test
 endef
 
 .PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
-.PHONY: install package wheel test-harness
+.PHONY: install package wheel test-harness set-up
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -73,6 +73,10 @@ wheel: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/wheel-venv
 wheel: REQUIREMENTS = python/requirements.txt
 wheel: all python
 	scripts/make-wheel $(PYTHON) $(BUILD) $(BUILD)/dist
+
+# All that the tests and the linters need, so that they can then run side by side.
+set-up: mpi configured-neon python onednn browser
+	@scripts/install-packages $(INSTALL_TEST_PACKAGES) $(LINT_PACKAGES)
 
 test: test-native test-neon
 

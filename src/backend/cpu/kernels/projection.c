@@ -33,7 +33,7 @@ Part ISA(prepare_part)(const Call *call, const Projection *projection, uint8_t *
                  call->mapped ? projection->weight : NULL};
     if (projection->bias)
         weight_row_to_floats(projection->bias, 0, part.bias);
-    if (part.mapped)
+    if (call->mapped)
         return part;
     part.matrix.data = memory + bias_bytes(projection);
     ISA(pack)(projection->weight, &part.matrix, call->pool, call->scratch);
