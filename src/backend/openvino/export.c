@@ -180,11 +180,9 @@ bool openvino_export(const Graph *graph, const char *folder, int threads, Error 
     Plan plan = {0};
     Export export = {.translation = {&plan, .sizes = any_sizes(true), .connect = connect}};
     Buffer xml = {0};
-    bool done =
-        plan_make(&plan, graph, error) &&
-        (plan.part_count == 1 ||
-         fail(error,
-              "OpenVINO cannot hold F8 weights, or one layer's experts in several formats: run `inlay convert` first"));
+    bool done = plan_make(&plan, graph, error) &&
+                (plan.part_count == 1 || fail(error, "OpenVINO cannot hold F8 weights, NVFP4 with a scale for each "
+                                                     "matrix, or one layer's experts in several formats"));
     if (done) {
         export.translation.part = plan.parts;
         add_tokens(&export);
