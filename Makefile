@@ -107,11 +107,12 @@ sanitize: configured python onednn browser
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
 		OMP_NUM_THREADS=1 INLAY_BUILD=$(BUILD)/sanitize $(PYTHON) -m pytest -n $(TEST_JOBS) --dist loadfile $(TENSOR_TESTS)
 
+# The sanitizer has a thread of its own, which wakes ten times a second.
 sanitize-threads: configured python
 	@$(call configure,$(BUILD)/sanitize-thread,-DINLAY_SANITIZE=thread)
 	cmake --build $(BUILD)/sanitize-thread -j $(JOBS) --target inlay schedule reply
 	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_TEST_PATIENCE=900 INLAY_BUILD=$(BUILD)/sanitize-thread \
-		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py $(PYTEST_FLAGS)
+		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py -k 'not no_thread_wakes' $(PYTEST_FLAGS)
 
 bench: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/bench-venv
 bench: REQUIREMENTS = bench/requirements.txt

@@ -278,11 +278,18 @@ def test_a_failing_request_harms_no_other(start, kind):
     assert scheduler("metrics")["failed"] == 2
 
 
-def test_a_stalled_reader_holds_little_and_an_idle_scheduler_sleeps(start):
+def test_a_stalled_reader_holds_little(start):
     scheduler = start(max_running=1)
     stalled = scheduler("submit", ENDLESS | {"logprobs": True, "top_logprobs": 20})
     assert scheduler.ask(ENDLESS | {"max_tokens": 5}).summary
     assert scheduler("metrics")["completion_tokens"] < 300
+    assert len(scheduler.read(stalled, 2000)) == 2000
+
+
+def test_no_thread_wakes_while_the_only_reader_stalls(start):
+    scheduler = start(max_running=1)
+    stalled = scheduler("submit", ENDLESS | {"logprobs": True, "top_logprobs": 20})
+    assert scheduler.ask(ENDLESS | {"max_tokens": 5}).summary
 
     def switches():
         files = Path(f"/proc/{scheduler.process.pid}/task").glob("*/status")
