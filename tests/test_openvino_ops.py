@@ -9,7 +9,7 @@ import pytest
 import test_convolution as windows
 import test_matmul as products
 import test_rnn as networks
-from tensors import ACTIVATIONS, Graph, Options, call_for_text, describe, guarded, rounded
+from tensors import ACTIVATIONS, Graph, describe, guarded, rounded
 
 pytestmark = pytest.mark.usefixtures("openvino")
 
@@ -49,8 +49,7 @@ def test_ops_of_models(driver, group, backend):
 
 
 def places(graph, backend="openvino"):
-    dump = call_for_text("graph_dump", graph.handle, Options(backend.encode()), None, 0)
-    return [line[3:-1] for line in dump.splitlines() if line.startswith("on ")]
+    return [line[3:-1] for line in graph.dump(backend=backend).splitlines() if line.startswith("on ")]
 
 
 def assert_alike(graph, *inputs, error=0, split=("openvino:CPU",)):

@@ -104,9 +104,10 @@ class Graph:
     def compile(self, backend: str | None = None, threads: int = 0) -> Program:
         return Program(self._call("compile", _types.CompileOptions(to_text(backend), threads)), sorted(self._outputs))
 
-    def dump(self, after: str | None = None, graphviz: bool = False) -> str:
+    def dump(self, after: str | None = None, graphviz: bool = False, backend: str | None = None) -> str:
         """The graph after a pass, or all of them, with its layouts and memory plan."""
-        return take(self._call("graph_dump", None, to_text(after), graphviz)).decode()
+        options = _types.CompileOptions(to_text(backend), 0)
+        return take(self._call("graph_dump", options, to_text(after), graphviz)).decode()
 
     # Reorder, reshape and pad
 
