@@ -221,6 +221,14 @@ static void try_ranges(Search *s) {
         }
 }
 
+// Stores each run's largest value exactly. For Q4_0, an uncalibrated search lowers the squared error and yet can move a
+// model further: by 15% in KL divergence on SmolLM2-1.7B.
+static void keep_peaks(Search *s) {
+    s->best = (Fit){0};
+    start_at_peak(s, s->lowest);
+    attempt(s, false);
+}
+
 static void fit_freely(Search *s) {
     s->best = (Fit){0};
     (s->format->has_min ? try_ranges : try_peaks)(s);
@@ -355,7 +363,10 @@ void fit_runs(const Format *format, int factor_bits, const Runs *runs, Unpacked 
     s.least_min = format->has_min && !factor_bits ? -INFINITY : 0;
     Blocks blocks;
     weigh(&s, runs);
-    fit_freely(&s);
+    if (format->id == FORMAT_Q4_0 && !runs->is_calibrated)
+        keep_peaks(&s);
+    else
+        fit_freely(&s);
     fit_blocks(&s, factor_bits, &blocks);
     write_out(&s, &blocks, out);
 }

@@ -9,6 +9,7 @@ enum { FIT_RUNS = 32, FIT_LONGEST_RUN = 32 };
 typedef struct {
     _Alignas(64) float values[FIT_LONGEST_RUN][FIT_RUNS];
     float importance[FIT_LONGEST_RUN][FIT_RUNS];
+    bool is_calibrated; // Otherwise every importance is 1.
 } Runs;
 
 // Fills an Unpacked for every 256 weights of the batch. `factor_bits` is the width of a run's factors, if it has any.

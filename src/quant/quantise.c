@@ -145,6 +145,7 @@ static void quantise(const Format *format, const float *values, size_t count, in
     const Packer *packer = packer_of(format);
     const int batch = FIT_RUNS * format->run_length, together = UNPACKED_LENGTH / format->block_length;
     Runs runs;
+    runs.is_calibrated = importance != NULL;
     for (int i = 0; i < FIT_LONGEST_RUN * FIT_RUNS; i++)
         runs.importance[i / FIT_RUNS][i % FIT_RUNS] = 1;
     for (size_t done = 0; done < count; done += batch) {
