@@ -36,7 +36,7 @@ class Server:
         env = stores | {"HF_HUB_OFFLINE": 1, "INLAY_API_KEY": None} | (env or {})
         with self.log_path.open("w") as log:
             self.process = inlay.start("serve", *arguments, "--port", 0, "--threads", threads, env=env, stderr=log)
-        until(lambda: "listening" in self.log() or self.process.poll() is not None)
+        until(lambda: re.search(r"listening.*\n", self.log()) or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
         self.port = int(re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log())[1])
         self.url, self.key = f"http://127.0.0.1:{self.port}", key
