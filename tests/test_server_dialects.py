@@ -311,7 +311,9 @@ def test_a_schema_holds_in_every_dialect(server):
         server.ollama.generate("talker", "Hello", format=SCHEMA).response,
     ]
     assert [json.loads(text) for text in texts] == [{"n": 14}] * 6
-    assert server.ollama.generate("talker", "Hi", format="json", options={"num_predict": 5}).response.lstrip()[0] == "{"
+    # Up to 66 tokens of white space may come first.
+    begun = server.ollama.generate("talker", "Hi", format="json", options={"num_predict": 67}).response
+    assert begun.lstrip()[0] == "{"
     assert '"type" must be' in server.refusal("/api/chat", {"messages": HELLO, "format": {"type": "nonsense"}})
 
 
