@@ -18,7 +18,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from matrix import chart, engines, files, report, results
+from matrix import BUILD, chart, engines, files, report, results
 from matrix.cases import EVERY_CASE, FORMATS, SAMPLE, SIZES, Case
 from matrix.engines import INLAY, PEERS, Rates, Work
 from matrix.results import LIMIT, Record
@@ -40,7 +40,7 @@ def read_arguments() -> argparse.Namespace:
     add("--ik-bench", type=Path, metavar="PROGRAM", help="ik_llama.cpp's llama-bench")
     add("--backend", default="cpu", help="Inlay's; cpu:avx2 is compared with llama.cpp alone, built for AVX2")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    add("--out", type=Path, default=engines.BUILD / "speed", help="default: %(default)s")
+    add("--out", type=Path, default=BUILD / "speed", help="default: %(default)s")
     add("--prepare", action="store_true", help=f"only make the files, in {files.CACHE}")
     add("--draw", nargs="+", type=Path, metavar="RESULTS")
     arguments = parser.parse_args()
@@ -83,7 +83,7 @@ def time_file(record: Record, path: Path, arguments: argparse.Namespace) -> Reco
                 rates = engines.TIMERS[engine](work, cases)
             keep(engine, rates)
             outcome = "  ".join(f"{case} {report.rate_text(rate)}" for case, rate in rates.items())
-        except (RuntimeError, IndexError) as error:  # OpenVINO raises either for a type that it lacks.
+        except engines.REFUSALS as error:
             outcome = record.failures[engine] = str(error).strip().splitlines()[-1]
         print(f"{record.name:16}{engine:16}{time.monotonic() - start:4.0f} s  {outcome}", file=sys.stderr)
     return record

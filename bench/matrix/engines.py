@@ -18,15 +18,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from inlay._library import Error, library, take_json
+from inlay._types import Span
 
 from matrix.cases import Case, Trial, plan
 
-BUILD = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[2] / "build"))
 INLAY, LLAMA_CPP, IK_LLAMA_CPP, OPENVINO = "Inlay", "llama.cpp", "ik_llama.cpp", "OpenVINO GenAI"
 PEERS = {"llama": LLAMA_CPP, "ik": IK_LLAMA_CPP, "openvino": OPENVINO}
 
 SHORT, LONG = 100, 512  # Tokens.
 TOKEN_IDS = range(100, 10_000)
+
+REFUSALS = (Error, RuntimeError, IndexError)  # OpenVINO raises either of the last two for a type that it lacks.
 
 Rates = dict[Case, float]
 Result = TypeVar("Result")
@@ -75,51 +78,33 @@ def time_feeds(feed: Callable[[int], None], prompt: int, steps: int) -> tuple[fl
 # Inlay
 
 
-class Span(ctypes.Structure):
-    _fields_ = (
-        ("session", ctypes.c_void_p),
-        ("tokens", ctypes.POINTER(ctypes.c_int32)),
-        ("logits", ctypes.POINTER(ctypes.c_float)),
-        ("count", ctypes.c_int32),
-        ("wanted", ctypes.c_int32),
-    )
-
-
 class Inlay:
     def __init__(self, work: Work) -> None:
-        self.library = ctypes.CDLL(str(BUILD.resolve() / "libinlay.so"))
-        self.library.inlay_model_open.restype = self.library.inlay_session_open.restype = ctypes.c_void_p
-        for name in ("inlay_last_error", "inlay_model_describe", "inlay_model_measure"):
-            getattr(self.library, name).restype = ctypes.c_char_p
         options = json.dumps({"threads": work.threads, "backend": work.backend}).encode()
-        self.model = ctypes.c_void_p(self.checked(self.library.inlay_model_open(os.fsencode(work.path), options)))
-        self.facts = json.loads(self.checked(self.library.inlay_model_describe(self.model)))
-
-    def checked(self, result: Result) -> Result:
-        if not result:
-            raise RuntimeError(self.library.inlay_last_error().decode())
-        return result
+        self.model = library.model_open(os.fsencode(work.path), options)
+        self.facts = take_json(library.model_describe(self.model))
 
     def run(self, trial: Trial) -> tuple[float, float]:
+        tokens = np.random.default_rng().choice(TOKEN_IDS, (trial.sequences, trial.prompt + 1)).astype(np.int32)
+        logits = np.ones((trial.sequences, self.facts["vocabulary"]), np.float32)
         spans = (Span * trial.sequences)()
-        for span in spans:
-            span.session, span.wanted = self.checked(self.library.inlay_session_open(self.model)), 1
-            span.tokens = (ctypes.c_int32 * (trial.prompt + 1))(*random.choices(TOKEN_IDS, k=trial.prompt + 1))
-            span.logits = (ctypes.c_float * self.facts["vocabulary"])()
+        for span, ids, row in zip(spans, tokens, logits, strict=True):
+            span.session, span.wanted = library.session_open(self.model), 1
+            span.tokens, span.logits = ids.ctypes.data, row.ctypes.data
 
         def feed(count: int) -> None:
-            for span in spans:
-                span.count, span.tokens[0] = count, random.choice(TOKEN_IDS)
-            self.checked(self.library.inlay_step_and_commit(spans, len(spans)) == 0)
+            for span, ids in zip(spans, tokens, strict=True):
+                span.count, ids[0] = count, random.choice(TOKEN_IDS)
+            library.step_and_commit(spans, len(spans))
 
         seconds = time_feeds(feed, trial.prompt, trial.steps)
         for span in spans:
-            self.library.inlay_session_close(ctypes.c_void_p(span.session))
+            library.session_close(span.session)
         return seconds
 
     def limits(self, cases: list[Case]) -> Rates:
         """As in `inlay bench`, except that a short prompt too must read the weights once."""
-        machine = json.loads(self.checked(self.library.inlay_model_measure(self.model)))
+        machine = take_json(library.model_measure(self.model))
         facts, token = self.facts, self.facts["per_token"]
         multiplying = sum(token[kind] / machine[kind] for kind in token if kind.endswith("_operations"))
         limits = {}

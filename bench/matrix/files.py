@@ -10,8 +10,9 @@ import gguf
 import numpy as np
 import random_model
 
+from matrix import BUILD
 from matrix.cases import FLOATS
-from matrix.engines import BUILD, isolated, load_llama_cpp
+from matrix.engines import isolated, load_llama_cpp
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inlay/bench"
 

@@ -38,6 +38,7 @@ SIGNATURES: dict[str, tuple[_Result, list[Any]]] = {
     "model_open": (_ADDRESS, [c_char_p, c_char_p]),
     "model_close": (_NOTHING, [_HANDLE]),
     "model_describe": (_ADDRESS, [_HANDLE]),
+    "model_measure": (_ADDRESS, [_HANDLE]),
     "model_capabilities": (_ADDRESS, [_HANDLE]),
     "tokenize": (_ADDRESS, [_HANDLE, c_char_p, c_uint64, c_char_p, POINTER(c_int32)]),
     "detokenize": (_ADDRESS, [_HANDLE, _INTS, _INT, POINTER(c_uint64)]),
