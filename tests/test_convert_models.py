@@ -14,9 +14,11 @@ import test_rwkv
 import tokenizer_samples
 import transformers
 from architectures import CASES
+from llama_cpp import mtmd_cpp
 from pictures import encoded, picture
-from sighted import SIGHTED
-from tiny import SIZES, TOLERANCE, Tiny, distance, inlay_logits, llama_cpp_logits
+from sighted import SIGHTED, WORDS
+from tiny import SIZES, TOLERANCE, Tiny, distance, inlay_logits, llama_cpp_context, llama_cpp_logits, llama_cpp_rows
+from tokenizers import pre_tokenizers
 
 # llama.cpp lacks these, or runs them otherwise than transformers does.
 NOT_IN_LLAMA_CPP = {name for name, case in CASES.items() if not case.in_llama_cpp} | {"deepseek-v2-groups"}
@@ -107,12 +109,33 @@ def test_from_eight_bit_floats(inlay, tmp_path):
     assert distance(logits(inlay, convert(inlay, folder)[0]), expected) < TOLERANCE
 
 
+def seen_by_llama_cpp(path, projector, image):
+    """The last logits of "a", the image and "b"."""
+    with llama_cpp_context(path) as (model, context):
+        options = mtmd_cpp.mtmd_context_params_default()
+        options.n_threads, options.flash_attn_type, options.warmup = 1, 0, False
+        eyes = mtmd_cpp.mtmd_init_from_file(bytes(projector), model, options)
+        assert eyes, f"llama.cpp cannot load {projector}"
+        pixels = np.array(image)
+        bitmap = mtmd_cpp.mtmd_bitmap_init(*image.size, pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)))
+        prompt, chunks = b"a" + mtmd_cpp.mtmd_default_marker() + b"b", mtmd_cpp.mtmd_input_chunks_init()
+        text = mtmd_cpp.mtmd_input_text(prompt, len(prompt), False, True)
+        assert mtmd_cpp.mtmd_tokenize(eyes, chunks, text, (ctypes.c_void_p * 1)(bitmap), 1) == 0
+        assert mtmd_cpp.mtmd_helper_eval_chunks(eyes, context, chunks, 0, 0, 512, True, ctypes.c_int32()) == 0
+        return llama_cpp_rows(model, llama_cpp.llama_get_logits_ith(context, -1), 1)
+
+
 @pytest.mark.parametrize("name", SIGHTED)
 def test_image_encoder(inlay, tmp_path, name):
-    model, image = SIGHTED[name], picture(70, 50)
+    model, image = SIGHTED[name], picture(56, 56)  # llama.cpp resizes in its own way, and this size needs none.
     (tmp_path / "image.png").write_bytes(encoded(image))
     tokens = model.inputs(f"a{model.marker}b", [image])["input_ids"][0].tolist()
+    tokens = [token for token in tokens if token != WORDS["ĊĊ"]]  # llama.cpp puts no blank lines around Gemma's images.
     folder = model.save(tmp_path / "model")
+    if name == "qwen35":  # llama.cpp needs sections of nearly one size, as the published models have.
+        config = json.loads((folder / "config.json").read_text())
+        config["text_config"]["rope_parameters"]["mrope_section"] = [3, 3, 2]
+        embedders.write_json(folder / "config.json", config)
     # GGUF has no name for a byte-level tokenizer that cuts no words.
     assert "no name for its pre-tokenizer" in inlay.refuses("convert", folder, tmp_path / "x.gguf", "--type", "F32")
     spec = json.loads((folder / "tokenizer.json").read_text())
@@ -134,6 +157,7 @@ def test_image_encoder(inlay, tmp_path, name):
         found = {t.name: t.data for t in gguf.GGUFReader(projector).tensors}
         assert found.keys() == expected.keys()
         assert all(np.array_equal(found[key], expected[key]) for key in found)
+        assert distance(seen_by_llama_cpp(path, projector, image), seen(folder)[-1:]) < TOLERANCE
 
 
 def embeddings(inlay, path, tmp_path, *options):
@@ -213,8 +237,11 @@ def test_tokenizer_family(inlay, tmp_path, name):
     path, _ = convert(inlay, folder)
     text = "".join(tokenizer_samples.SCRIPTS) + "<think>" + TEXT + "<|im_end|>"
     assert json.loads(inlay("tokenize", path, "--file", "-", input=text)) == tokenizer.encode(text).ids
+    if name == "falcon":  # llama.cpp's pipeline of this name lacks the step that cuts around digits.
+        steps = tokenizer_samples.BYTE_LEVEL[name]["steps"]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*steps[:2], *steps[3:]])
     with llama_cpp_tokenizer(path) as encode:
-        assert encode(TEXT) == tokenizer.encode(TEXT).ids or name == "falcon"  # There it gives other ids.
+        assert encode(TEXT) == tokenizer.encode(TEXT).ids
     if name in tokenizer_samples.BYTE_LEVEL:
         pre = {"refact": "smollm"}.get(name, name).encode()
         assert b"tokenizer.ggml.pre\x08\0\0\0" + len(pre).to_bytes(8, "little") + pre in path.read_bytes()

@@ -3,6 +3,7 @@
 An architecture is tested by a module in architectures/ that lists its CASES.
 """
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -211,25 +212,35 @@ def transformers_logits(model, tokens=TOKENS):
         return model(torch.tensor([tokens])).logits[0].float().numpy()
 
 
-def llama_cpp_logits(path, tokens=TOKENS):
+@contextlib.contextmanager
+def llama_cpp_context(path):
     model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
     assert model, f"llama.cpp cannot load {path}"
     options = llama_cpp.llama_context_default_params()
     options.n_ctx, options.n_threads, options.n_threads_batch, options.flash_attn_type = 0, 1, 1, 0
     options.type_k = options.type_v = gguf.GGMLQuantizationType.F32
     context = llama_cpp.llama_init_from_model(model, options)
-    batch = llama_cpp.llama_batch_init(len(tokens), 0, 1)
     try:
+        yield model, context
+    finally:
+        llama_cpp.llama_free(context)
+        llama_cpp.llama_model_free(model)
+
+
+def llama_cpp_rows(model, logits, count):
+    vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+    return np.ctypeslib.as_array(logits, (count, vocabulary)).copy()
+
+
+def llama_cpp_logits(path, tokens=TOKENS):
+    with llama_cpp_context(path) as (model, context):
+        batch = llama_cpp.llama_batch_init(len(tokens), 0, 1)
         batch.n_tokens = len(tokens)
         for i, token in enumerate(tokens):
             batch.token[i], batch.pos[i], batch.logits[i], batch.n_seq_id[i], batch.seq_id[i][0] = token, i, 1, 1, 0
         assert llama_cpp.llama_decode(context, batch) == 0
-        vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
-        return np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (len(tokens), vocabulary)).copy()
-    finally:
         llama_cpp.llama_batch_free(batch)
-        llama_cpp.llama_free(context)
-        llama_cpp.llama_model_free(model)
+        return llama_cpp_rows(model, llama_cpp.llama_get_logits(context), len(tokens))
 
 
 def logits_command(path, out, tokens=TOKENS):
