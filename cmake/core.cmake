@@ -1,11 +1,20 @@
 # The tensor library: base to backend. It needs only libc.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
+if(APPLE)
+  set(system_folder src/base/macos)
+else()
+  set(system_folder src/base/linux)
+endif()
+file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c ${system_folder}/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 list(REMOVE_ITEM core_sources ${kernel_sources})
 
-add_library(inlay_core OBJECT ${core_sources})
+add_library(inlay_core OBJECT ${base_sources} ${core_sources})
 target_include_directories(inlay_core PUBLIC src include)
 target_link_libraries(inlay_core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+if(APPLE)
+  target_compile_definitions(inlay_core PRIVATE st_mtim=st_mtimespec) # POSIX's name, and Apple's.
+endif()
 
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
 file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)

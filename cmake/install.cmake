@@ -8,7 +8,11 @@ set(staged ${CMAKE_BINARY_DIR}/staged)
 set(program_folder ${CMAKE_INSTALL_LIBDIR}/inlay)
 
 set_target_properties(inlay_shared PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
-set(soname libinlay.so.${PROJECT_VERSION_MAJOR})
+if(APPLE)
+  set(soname libinlay.${PROJECT_VERSION_MAJOR}.dylib)
+else()
+  set(soname libinlay.so.${PROJECT_VERSION_MAJOR})
+endif()
 install(TARGETS inlay_shared inlay_static)
 # CMake strips no archive, and four fifths of this one are debug information.
 install(CODE "if(CMAKE_INSTALL_DO_STRIP)

@@ -11,9 +11,13 @@ target_link_libraries(inlay_internals PRIVATE inlay_core inlay_engine)
 target_include_directories(inlay_internals PUBLIC src include)
 
 # One object whose inner names are local, so that they cannot clash with a program's.
-add_custom_command(OUTPUT inlay_sealed.o DEPENDS inlay_internals
-  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:inlay_internals> -o inlay_sealed.o
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden inlay_sealed.o)
+if(APPLE) # Its linker makes hidden names local unasked.
+  set(seal COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,-force_load,$<TARGET_FILE:inlay_internals> -o inlay_sealed.o)
+else()
+  set(seal COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:inlay_internals> -o inlay_sealed.o
+           COMMAND ${CMAKE_OBJCOPY} --localize-hidden inlay_sealed.o)
+endif()
+add_custom_command(OUTPUT inlay_sealed.o DEPENDS inlay_internals ${seal})
 add_library(inlay_static STATIC inlay_sealed.o)
 add_library(inlay_shared SHARED ${kernel_objects} $<TARGET_OBJECTS:inlay_core> $<TARGET_OBJECTS:inlay_engine>)
 foreach(library inlay_static inlay_shared)

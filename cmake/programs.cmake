@@ -1,14 +1,14 @@
-# Programs see the public headers alone.
+# Programs see only include/, and nothing of the library but its public functions.
 pkg_check_modules(APP REQUIRED IMPORTED_TARGET json-c libcurl libmicrohttpd libedit libcrypto libutf8proc)
 file(GLOB hub_sources CONFIGURE_DEPENDS app/hub/*.c)
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS app/*.c)
 list(REMOVE_ITEM app_sources ${hub_sources})
 
 add_library(inlay_hub STATIC ${hub_sources})
-target_include_directories(inlay_hub PUBLIC app)
+target_include_directories(inlay_hub PUBLIC app include)
 target_link_libraries(inlay_hub PUBLIC PkgConfig::APP Threads::Threads)
 
-add_executable(inlay ${app_sources})
+add_executable(inlay ${app_sources} ${system_folder}/system.c)
 target_link_libraries(inlay PRIVATE inlay_hub inlay_static m)
 include(cmake/web.cmake)
 

@@ -1,10 +1,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/console.h"
 #include "cli/model.h"
 #include "cli/values.h"
+#include "private/clock.h"
 
 enum { MAX_PARALLEL = 1024, WARM_UP_PROMPT = 16, WARM_UP_GENERATE = 2 };
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/console.h"
 #include "cli/values.h"
+#include "private/clock.h"
 
 enum { BAR_CELLS = 30 };
 

@@ -1,9 +1,9 @@
 #include "cli/pull.h"
 
-#include "cli/clock.h"
 #include "cli/command.h"
 #include "cli/size.h"
 #include "hub/hub.h"
+#include "private/clock.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/model.h"
 #include "cli/values.h"
+#include "private/system.h"
 
 enum { LAST_WORDS_SECONDS = 1, LEAVING_SECONDS = 30 };
 
@@ -67,8 +68,8 @@ static int follow(const Arguments *arguments, int rank) {
     while (result == 1)
         result = inlay_ranks_follow(model);
     int status = result == 0 ? 0 : model ? refuse_as_library() : EXIT_REFUSED;
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, HOST_NAME_MAX);
+    char host[_POSIX_HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
     if (status != 0)
         note("rank %d on %s cannot go on", rank, host);
     inlay_model_close(model);
@@ -95,8 +96,7 @@ int run_on_ranks(const Arguments *arguments) {
 bool input_is_typed(void) {
     if (!is_rank || isatty(STDIN_FILENO))
         return isatty(STDIN_FILENO);
-    char path[64], target[64] = "";
-    snprintf(path, sizeof path, "/proc/%d/fd/0", (int)getppid());
-    return readlink(path, target, sizeof target - 1) > 0 && (strncmp(target, "/dev/pts/", strlen("/dev/pts/")) == 0 ||
-                                                             strncmp(target, "/dev/tty", strlen("/dev/tty")) == 0);
+    char path[64];
+    find_parent_input(path, sizeof path);
+    return strncmp(path, "/dev/pts/", strlen("/dev/pts/")) == 0 || strncmp(path, "/dev/tty", strlen("/dev/tty")) == 0;
 }

@@ -4,6 +4,7 @@
 #include "hub/store.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,8 +63,9 @@ bool cache_link(const Cache *cache, const File *file, HubError *error) {
 
 // Readers see the old contents or the new.
 static bool replace_file(const Cache *cache, const Path *path, const char *contents, HubError *error) {
+    static atomic_uint serial;
     Path draft;
-    if (!path_format(&draft, error, "%s/.draft-%d", cache->folder.text, (int)gettid()) ||
+    if (!path_format(&draft, error, "%s/.draft-%d-%u", cache->folder.text, (int)getpid(), serial++) ||
         !path_make_parents(path, error))
         return false;
     FILE *file = fopen(draft.text, "we");

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "private/paths.h"
+
 #define SINGLE_WEIGHTS "model.safetensors"
 #define SHARD_INDEX "model.safetensors.index.json"
 #define PART_SHAPE "-00000-of-00000"
@@ -120,12 +122,12 @@ static Slice find_label(Slice stem) {
 }
 
 bool is_image_encoder(const char *path) {
-    return has_suffix(path, ".gguf") && strcasestr(basename(path), "mmproj");
+    return has_suffix(path, ".gguf") && strcasestr(path_last_part(path), "mmproj");
 }
 
 // False for all but the first file of a language model.
 static bool parse_variant(const char *path, Variant *variant) {
-    const char *base = basename(path);
+    const char *base = path_last_part(path);
     if (!has_suffix(path, ".gguf") || is_image_encoder(path) || has_prefix(base, "imatrix") ||
         has_suffix(base, ".imatrix.gguf"))
         return false;

@@ -333,7 +333,9 @@ static bool text_clear(Sink *sink, HubError *error) {
 // Only the link's query is used: a mirror may name the hub that it copies, which must not get the token.
 static void find_next_query(const char *links, Path *query) {
     const char *relation = strstr(links, "rel=\"next\"");
-    const char *link = relation ? memrchr(links, '<', relation - links) : NULL;
+    const char *link = NULL;
+    for (const char *at = links; relation && at < relation; at++)
+        link = *at == '<' ? at : link;
     const char *mark = link ? strpbrk(link, "?>") : NULL;
     query->text[0] = '\0';
     if (mark && *mark == '?')

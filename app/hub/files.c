@@ -8,7 +8,7 @@
 File *files_add(FileList *list, const char *path, uint64_t size, HubError *error) {
     if (list->count == list->capacity) {
         size_t capacity = 2 * list->capacity + 16;
-        File *grown = reallocarray(list->files, capacity, sizeof *grown);
+        File *grown = realloc(list->files, capacity * sizeof *grown);
         if (!grown)
             return hub_out_of_memory(error);
         list->files = grown;

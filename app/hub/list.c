@@ -8,7 +8,7 @@ bool list_add(HubList *list, HubModel model, HubError *error) {
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->models[i].name, model.name) == 0)
             return true;
-    HubModel *grown = reallocarray(list->models, list->count + 1, sizeof *grown);
+    HubModel *grown = realloc(list->models, (list->count + 1) * sizeof *grown);
     if (!grown)
         return hub_fail_memory(error);
     list->models = grown;

@@ -1,6 +1,7 @@
 // Ollama's store, which is only read: manifests/HOST/OWNER/MODEL/TAG names layers that lie in blobs/sha256-HASH.
 #include "hub/files.h"
 #include "hub/store.h"
+#include "private/paths.h"
 
 #include <string.h>
 #include <strings.h>
@@ -94,7 +95,7 @@ bool ollama_find(const char *name, Path *model, HubError *error) {
     Path wanted;
     HubList list = {0};
     bool found =
-        path_format(&wanted, error, "%s%s", skip_defaults(name), strchr(basename(name), ':') ? "" : ":latest") &&
+        path_format(&wanted, error, "%s%s", skip_defaults(name), strchr(path_last_part(name), ':') ? "" : ":latest") &&
         list_stores(wanted.text, &list, error) && list.count > 0 &&
         path_format(model, error, "%s", list.models[0].path);
     hub_list_free(&list);

@@ -1,5 +1,6 @@
 #include "hub/store.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ char *hub_resolve(const char *model, const HubWatcher *watcher, HubError *error)
     if (access(model, F_OK) == 0)
         return copy_text(model, error);
     if (looks_like_file(model) || (model[0] && strchr("/.~", model[0]))) {
-        hub_error_set(error, HUB_NOT_FOUND, "cannot open %.600s: %m", model);
+        hub_error_set(error, HUB_NOT_FOUND, "cannot open %.600s: %s", model, strerror(errno));
         return NULL;
     }
     Path path;

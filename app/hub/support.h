@@ -3,8 +3,10 @@
 
 #include "hub/hub.h"
 
+#include <errno.h>
 #include <json.h>
 #include <limits.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -14,7 +16,7 @@ void hub_error_set(HubError *error, HubStatus status, const char *format, ...) _
 // These are false, for `return hub_fail(error, ...)`.
 #define hub_fail(error, ...) (hub_error_set(error, __VA_ARGS__), false)
 #define hub_fail_memory(error) (hub_out_of_memory(error), false)
-#define hub_fail_system(error, verb, path) hub_fail(error, HUB_FAILED, "cannot %s %s: %m", verb, path)
+#define hub_fail_system(error, verb, path) hub_fail(error, HUB_FAILED, "cannot %s %s: %s", verb, path, strerror(errno))
 
 static inline void *hub_out_of_memory(HubError *error) {
     hub_error_set(error, HUB_FAILED, "out of memory");

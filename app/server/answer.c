@@ -1,10 +1,11 @@
 #include "server/answer.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "server/models.h"
 
@@ -245,7 +246,7 @@ static void submit(Answer *answer, const Writer *request) {
 static void draw_id(Answer *answer) {
     uint8_t bytes[ID_BYTES / 2] = {0};
     if (getentropy(bytes, sizeof bytes) != 0)
-        reject(answer->exchange, 500, "cannot draw an id: %m");
+        reject(answer->exchange, 500, "cannot draw an id: %s", strerror(errno));
     for (size_t i = 0; i < sizeof bytes; i++)
         snprintf(answer->id + 2 * i, 3, "%02x", bytes[i]);
 }

@@ -1,9 +1,9 @@
 #include "server/exchange.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "private/system.h"
 #include "server/privacy.h"
 
 enum { CLIENT_LEFT = 499, MAX_HELD_BYTES = 1 << 30 };
@@ -64,7 +64,7 @@ bool exchange_hold(Exchange *exchange, size_t bytes) {
 bool exchange_is_wanted(Exchange *exchange) {
     if (exchange->server->stopping)
         reject(exchange, 503, "the server is shutting down");
-    else if (poll(&(struct pollfd){exchange->socket, POLLRDHUP, 0}, 1, 0) > 0)
+    else if (socket_peer_has_closed(exchange->socket))
         reject(exchange, CLIENT_LEFT, "the client closed its side of the connection");
     return !rejected(exchange);
 }

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "cli/clock.h"
+#include "private/clock.h"
 #include "server/server.h"
 #include "server/writer.h"
 

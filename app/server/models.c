@@ -8,6 +8,7 @@
 #include "cli/model.h"
 #include "cli/size.h"
 #include "hub/hub.h"
+#include "private/system.h"
 #include "server/body.h"
 #include "server/privacy.h"
 
@@ -153,11 +154,7 @@ static void unload(Models *models, Model *model) {
 }
 
 static void wait_briefly(Models *models) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    int64_t nanoseconds = until.tv_nsec + PATIENCE_MILLISECONDS * INT64_C(1000000);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_cond_timedwait(&models->changed, &models->lock, &until);
+    condition_wait_until(&models->changed, &models->lock, seconds_now() + PATIENCE_MILLISECONDS / 1e3);
 }
 
 // A model that exceeds the default budget even with every weight mapped still runs, alone.

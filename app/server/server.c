@@ -1,6 +1,6 @@
 // Listening, loading the named models, housekeeping and shutting down.
 #include <errno.h>
-#include <malloc.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "private/system.h"
 #include "server/http.h"
 #include "server/models.h"
 
@@ -49,8 +50,9 @@ static int listen_at(const struct addrinfo *address, const ServerSettings *setti
         refuse("other machines can reach %s: set INLAY_API_KEY or --api-key, or pass --allow-no-key", settings->host);
         return -1;
     }
-    int listener = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener >= 0 && setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+    int listener = socket(address->ai_family, SOCK_STREAM, 0);
+    if (listener >= 0 && fcntl(listener, F_SETFD, FD_CLOEXEC) == 0 && fcntl(listener, F_SETFL, O_NONBLOCK) == 0 &&
+        setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
         bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, MAX_CONNECTIONS) == 0)
         return listener;
     refuse("cannot listen on %s port %d: %s", settings->host, settings->port, strerror(errno));
@@ -95,7 +97,7 @@ static void keep_house(Http *http) {
             answered += server.responses[status];
         // Each thread's allocator would otherwise keep the most that it ever held.
         if (unloaded || (server.exchanges == 0 && answered != trimmed_after)) {
-            malloc_trim(0);
+            trim_heap();
             trimmed_after = answered;
         }
     }

@@ -46,7 +46,8 @@ static inline char *spell_pairs_as_utf8(const char *text, size_t *length) {
         return NULL;
     for (const char *end = text + *length;; text += PAIR_BYTES) {
         size_t plain = find_escaped_pair(text, end - text);
-        written = mempcpy(written, text, plain);
+        memcpy(written, text, plain);
+        written += plain;
         if ((text += plain) == end)
             break;
         written += utf8proc_encode_char(escaped_pair(text, PAIR_BYTES), (uint8_t *)written);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "private/system.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -23,7 +24,7 @@ void *memory_reserve(size_t size) {
     if (lead)
         munmap(mapped, lead);
     munmap(mapped + lead + size, HUGE_PAGE - lead);
-    madvise(mapped + lead, size, MADV_HUGEPAGE);
+    prefer_huge_pages(mapped + lead, size);
     return mapped + lead;
 }
 

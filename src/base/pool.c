@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,8 @@
 
 #include "base/processor.h"
 #include "base/sizes.h"
+#include "base/thread.h"
+#include "private/clock.h"
 
 enum { CACHE_LINE = 64, SPINS_BEFORE_YIELDING = 256 };
 
@@ -121,17 +122,12 @@ static void wake_all(Pool *pool) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-// The threads block every signal, which leaves signals to the program's own threads.
 static int start_threads(Pool *pool) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int status = 0;
     while (status == 0 && pool->started < pool->thread_count - 1) {
-        status = pthread_create(&pool->shares[pool->started + 1].thread, NULL, serve, pool);
+        status = thread_start(&pool->shares[pool->started + 1].thread, serve, pool);
         pool->started += status == 0;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 

@@ -1,7 +1,5 @@
 #include "base/processor.h"
 
-#include <time.h>
-
 #if defined(__x86_64__)
 
 #include <cpuid.h>
@@ -45,12 +43,30 @@ void processor_relax(void) {
 
 #elif defined(__aarch64__)
 
+#if defined(__APPLE__)
+
+#include <sys/sysctl.h>
+
+static bool has(const char *feature) {
+    int answer = 0;
+    return sysctlbyname(feature, &answer, &(size_t){sizeof answer}, NULL, 0) == 0 && answer;
+}
+
+unsigned processor_features(void) {
+    return (has("hw.optional.arm.FEAT_DotProd") ? FEATURE_NEON_DOT : 0) |
+           (has("hw.optional.arm.FEAT_I8MM") ? FEATURE_I8MM : 0);
+}
+
+#else
+
 #include <sys/auxv.h>
 
 unsigned processor_features(void) {
     return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0) |
            (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? FEATURE_I8MM : 0);
 }
+
+#endif
 
 uint64_t float_mode_enter(void) {
     enum { FLUSH_TO_ZERO = 1 << 24 };
@@ -89,9 +105,3 @@ void float_mode_restore(uint64_t mode) {
 void processor_relax(void) {}
 
 #endif
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}

@@ -27,5 +27,3 @@ void float_mode_restore(uint64_t mode);
 
 // For the body of a spin loop.
 void processor_relax(void);
-
-double seconds_now(void);

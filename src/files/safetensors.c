@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "files/reader.h"
+#include "private/paths.h"
 
 enum { MAX_HEADER_BYTES = 100 << 20 };
 
@@ -140,7 +141,7 @@ static json_object *list_shards(const Source *source, json_object *index, Error 
 // A file that the index lists stands for the whole model; any other stands for itself.
 static bool read_indexed(Source *source, json_object *index, const char *file, Buffer *tensors, Error *error) {
     json_object *shards = list_shards(source, index, error);
-    if (!failed(error) && file && !json_object_object_get_ex(shards, basename(file), NULL)) {
+    if (!failed(error) && file && !json_object_object_get_ex(shards, path_last_part(file), NULL)) {
         read_file(source, file, tensors, error);
     } else if (!failed(error)) {
         json_object_iter shard;

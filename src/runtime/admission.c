@@ -1,6 +1,6 @@
 // Which choices run, what they start from, and what becomes of their sequences.
-#include "base/processor.h"
 #include "base/sizes.h"
+#include "private/clock.h"
 #include "runtime/batch.h"
 
 // Fewer tokens than this are computed again rather than waited for or marked.

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/processor.h"
 #include "base/sizes.h"
+#include "private/clock.h"
 
 // While others stream, a step's share of the prompts is sized to take about this long.
 static const double CHUNK_SECONDS = 0.15;

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/processor.h"
 #include "base/sizes.h"
+#include "private/clock.h"
 #include "runtime/prefixes.h"
 
 // The draft model reads a long prompt this many tokens at a time, between the streams' steps.

@@ -1,8 +1,9 @@
 #include "runtime/gallery.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/random.h>
 #include <xxhash.h>
 
 #include "runtime/picture_encoder.h"
@@ -46,7 +47,7 @@ Gallery *gallery_open(const Model *model, const Source *source, const char *mmpr
     gallery->running = (PictureEncoder){&gallery->encoder, .options = *options};
     if (getentropy(&gallery->seed, sizeof gallery->seed) == 0)
         return gallery;
-    error_set(error, "cannot draw a seed: %m");
+    error_set(error, "cannot draw a seed: %s", strerror(errno));
     free(gallery);
     return NULL;
 }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
-#include "base/processor.h"
+#include "private/clock.h"
+#include "private/system.h"
 
 Reply *reply_open(Request *request, Error *error) {
     Reply *reply = malloc(sizeof *reply);
@@ -21,12 +21,8 @@ Reply *reply_open(Request *request, Error *error) {
                      .choices = choices,
                      .unfinished = request->choice_count,
                      .opened_at = seconds_now(),
-                     .lock = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&reply->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
     for (int i = 0; i < request->choice_count; i++)
         choices[i] = (Choice){reply, .generation = {&reply->request, .index = i}};
     return reply;
@@ -75,13 +71,10 @@ void reply_publish(Reply *reply) {
 }
 
 static void wait_for_news(Reply *reply, int milliseconds) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    int64_t nanoseconds = deadline.tv_nsec + (int64_t)milliseconds * 1000000;
-    deadline = (struct timespec){deadline.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    for (int status = !milliseconds; !status && !reply->published.length && !reply->has_ended;)
-        status = milliseconds < 0 ? pthread_cond_wait(&reply->changed, &reply->lock)
-                                  : pthread_cond_timedwait(&reply->changed, &reply->lock, &deadline);
+    double deadline = seconds_now() + milliseconds / 1e3;
+    for (bool waits = milliseconds != 0; waits && !reply->published.length && !reply->has_ended;)
+        waits = milliseconds < 0 ? pthread_cond_wait(&reply->changed, &reply->lock) == 0
+                                 : condition_wait_until(&reply->changed, &reply->lock, deadline);
 }
 
 static ReadStatus read_end(Reply *reply, inlay_event *event, Error *error) {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/random.h>
 
 #include "base/sizes.h"
 #include "runtime/constraint.h"

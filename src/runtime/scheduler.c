@@ -1,11 +1,11 @@
 #include "runtime/scheduler.h"
 
 #include <inttypes.h>
-#include <semaphore.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/thread.h"
+#include "private/system.h"
 #include "runtime/image_queue.h"
 
 // The batch as it was after its latest step.
@@ -19,7 +19,7 @@ struct Scheduler {
     Batch *batch;
     pthread_t thread, image_thread;
     ImageQueue images;
-    sem_t wake; // Unlike a condition, it may be posted from a signal handler.
+    Bell *bell;
     atomic_bool is_called, is_closing;
     atomic_size_t budget;
     int capacity;
@@ -33,7 +33,7 @@ struct Scheduler {
 
 void scheduler_wake(Scheduler *scheduler) {
     if (!atomic_exchange(&scheduler->is_called, true))
-        sem_post(&scheduler->wake);
+        bell_ring(scheduler->bell);
 }
 
 static void take_arrivals(Scheduler *scheduler) {
@@ -90,9 +90,8 @@ static void *serve(void *argument) {
         if (worked)
             publish(scheduler);
         else
-            sem_wait(&scheduler->wake);
-        while (sem_trywait(&scheduler->wake) == 0)
-            continue;
+            bell_wait(scheduler->bell);
+        bell_reset(scheduler->bell);
     }
 }
 
@@ -116,20 +115,22 @@ static int start_threads(Scheduler *scheduler) {
 
 static void free_scheduler(Scheduler *scheduler) {
     batch_close(scheduler->batch);
-    sem_destroy(&scheduler->wake);
+    bell_close(scheduler->bell);
     pthread_mutex_destroy(&scheduler->lock);
     free(scheduler);
 }
 
 Scheduler *scheduler_open(Batch *batch, int capacity, size_t budget, Error *error) {
     Scheduler *scheduler = malloc(sizeof *scheduler);
-    if (!scheduler) {
+    Bell *bell = scheduler ? bell_open() : NULL;
+    if (!bell) {
+        free(scheduler);
         batch_close(batch);
         fail_memory(error);
         return NULL;
     }
-    *scheduler = (Scheduler){batch, .budget = budget, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
-    sem_init(&scheduler->wake, 0, 0);
+    *scheduler =
+        (Scheduler){batch, .bell = bell, .budget = budget, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
     int status = start_threads(scheduler);
     if (status == 0)
         return scheduler;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/cores.h"
+#include "base/linux/cores.h"
 
 static char root[PATH_MAX / 2];
 

@@ -1,8 +1,9 @@
 // Converting a model: plan the files, calibrate if there is a text, write them, and only then give them their names.
-#include <fcntl.h>
 
 #include "base/sizes.h"
 #include "models/transcribe.h"
+#include "private/paths.h"
+#include "private/system.h"
 #include "runtime/api/job.h"
 #include "runtime/convert/calibration.h"
 #include "runtime/convert/destination.h"
@@ -129,7 +130,7 @@ static bool open_outputs(Conversion *conversion, const char *path, const Options
         return false;
     if (!blueprint_tensor_count(&plan->projector))
         return true;
-    const char *name = basename(path);
+    const char *name = path_last_part(path);
     const char *beside = arena_print(&conversion->arena, "%.*smmproj-%s", (int)(name - path), path, name);
     if (!mix_apply(conversion->mix, &plan->projector, mixing, error))
         return false;
@@ -160,7 +161,7 @@ static bool note_separate_encoder(Conversion *conversion, Error *error) {
 
 static bool plan(Conversion *conversion, const char *path, const Options *options, Error *error) {
     inlay_model *model = conversion->job.model;
-    if (!*basename(path))
+    if (!*path_last_part(path))
         return fail(error, "\"%s\" is not the name of a file", path);
     if (model->quantised)
         return fail(error, "a model that was opened with \"quantize\" cannot be converted: open it without");
@@ -169,7 +170,7 @@ static bool plan(Conversion *conversion, const char *path, const Options *option
         return false;
     if (!(conversion->notes = json_object_new_array()))
         return fail_memory(error);
-    Text stem = text_of(basename(path)), extension = text_of(".gguf");
+    Text stem = text_of(path_last_part(path)), extension = text_of(".gguf");
     stem.length -= text_ends_with(stem, extension) ? extension.length : 0;
     Text name = options->name.data ? options->name : stem;
     if (source_is_gguf(model->source) && options->name.data)
@@ -211,7 +212,7 @@ static bool step(inlay_job *job, Error *error) {
     for (Output *output = conversion->outputs; output < conversion->outputs + conversion->output_count; output++)
         if (!writer_is_done(&output->writer)) {
             // The disk then works while we do, and leaves little for the flush.
-            sync_file_range(output->writer.descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+            file_start_flush(output->writer.descriptor);
             return writer_step(&output->writer, conversion->pool, error);
         }
     return finish(conversion, error);

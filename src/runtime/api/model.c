@@ -1,4 +1,5 @@
 // Opening a model, and loading each part when it is first needed.
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -116,7 +117,8 @@ static bool open_draft(inlay_model *model, Error *error) {
 static bool check_mmproj(const inlay_model *model, Error *error) {
     Text path = {0};
     return json_get_text(model->options, "mmproj", &path, error) &&
-           (!path.data || access(path.data, R_OK) == 0 || fail(error, "the mmproj file %s: %m", path.data));
+           (!path.data || access(path.data, R_OK) == 0 ||
+            fail(error, "the mmproj file %s: %s", path.data, strerror(errno)));
 }
 
 static bool read_cache_type(inlay_model *model, Error *error) {

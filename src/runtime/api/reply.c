@@ -2,7 +2,7 @@
 // reader.
 #include <stdlib.h>
 
-#include "base/processor.h"
+#include "private/clock.h"
 #include "runtime/api/handles.h"
 
 // A session's choices run this many at a time.

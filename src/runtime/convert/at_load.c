@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "private/system.h"
 #include "runtime/convert/writer.h"
 
 static bool fail_folder(const Quantised *quantised, Error *error) {

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "private/paths.h"
+#include "private/system.h"
 #include "runtime/convert/writer.h"
 
 static bool fail_writing(const Destination *destination, Error *error) {
@@ -27,7 +29,7 @@ static bool leads_to(int folder, const char *name, const struct stat *file) {
 static bool may_belong(const Source *source, Text name) {
     if (!source_is_gguf(source))
         return !text_ends_with(name, text_of(".gguf"));
-    Text own = text_of(basename(source->path));
+    Text own = text_of(path_last_part(source->path));
     return BUFFER_COUNT(&source->files, Mapping) > 1 && name.length == own.length &&
            text_starts_with(name, text_slice(own, 0, own.length - strlen("00001-of-00002.gguf")));
 }
@@ -35,7 +37,7 @@ static bool may_belong(const Source *source, Text name) {
 static bool is_input(const Source *source, const struct stat *file, Arena *arena) {
     const char *path = source->path;
     const char *folder =
-        source->folder ? source->folder : arena_print(arena, "%.*s.", (int)(basename(path) - path), path);
+        source->folder ? source->folder : arena_print(arena, "%.*s.", (int)(path_last_part(path) - path), path);
     DIR *entries = folder ? opendir(folder) : NULL;
     bool found = leads_to(AT_FDCWD, path, file);
     for (const struct dirent *entry; entries && !found && (entry = readdir(entries));)
@@ -76,7 +78,7 @@ bool destination_begin(Destination *destination, Text header, size_t file_bytes,
 }
 
 bool destination_flush(Destination *destination, Error *error) {
-    return fdatasync(destination->descriptor) == 0 || fail_writing(destination, error);
+    return fsync(destination->descriptor) == 0 || fail_writing(destination, error);
 }
 
 bool destination_commit(Destination *destination, Error *error) {

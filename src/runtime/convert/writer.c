@@ -1,7 +1,6 @@
 #include "runtime/convert/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -24,11 +23,6 @@ typedef struct {
     _Atomic int64_t *bad_row;
     atomic_int *write_error;
 } Stretch;
-
-bool file_reserve(int descriptor, size_t bytes) {
-    return (fallocate(descriptor, 0, 0, (off_t)bytes) == 0 || errno == EOPNOTSUPP || errno == EINTR) &&
-           ftruncate(descriptor, (off_t)bytes) == 0;
-}
 
 bool file_write_at(int descriptor, const void *bytes, size_t count, size_t offset) {
     for (size_t done = 0; done < count;) {

@@ -24,6 +24,5 @@ bool writer_step(Writer *writer, Pool *pool, Error *error);
 // `threads` is 0 for as many as this process can keep busy.
 Pool *writer_pool_open(int threads, Error *error);
 
-// These leave the cause in errno. The first takes the disk's room at once, so that a full one is found out early.
-bool file_reserve(int descriptor, size_t bytes);
+// Leaves the cause in errno.
 bool file_write_at(int descriptor, const void *bytes, size_t count, size_t offset);

@@ -6,10 +6,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "base/processor.h"
 #include "base/thread.h"
+#include "private/clock.h"
+#include "private/system.h"
 
 // In seconds.
 static const double SHORTEST_NAP = 20e-6, MOVING_NAP = 100e-6, COMPUTING_NAP = 1e-3, LONGEST_NAP = 20e-3;
@@ -125,11 +125,7 @@ static void nap(Courier *courier, bool moving) {
     double seconds = NAP_SHARE * (seconds_now() - courier->active_at) / courier->options.count;
     seconds = fmax(seconds, courier->is_awaited || moving ? SHORTEST_NAP : COMPUTING_NAP);
     seconds = fmin(seconds, moving ? MOVING_NAP : LONGEST_NAP);
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + (long)(seconds * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_cond_clockwait(&courier->called, &courier->lock, CLOCK_MONOTONIC, &until);
+    condition_wait_until(&courier->called, &courier->lock, seconds_now() + seconds);
 }
 
 static bool has_delivery(const Courier *courier) {

@@ -1,10 +1,10 @@
 #include "runtime/ranks/identity.h"
 
-#include <link.h>
 #include <xxhash.h>
 
 #include "base/sizes.h"
 #include "graph/store.h"
+#include "private/system.h"
 
 // Files up to the first size are compared whole. Beyond it, that would have every rank read every other's layers.
 enum { WHOLE_BYTES = 512 << 20, SAMPLE_BYTES = 4096, PIECE_BYTES = 4 << 20 };
@@ -55,38 +55,13 @@ bool identity_find(Identity *identity, const Source *source, const Graph *graph,
     return written || fail_memory(error);
 }
 
-static int find_own_object(struct dl_phdr_info *object, size_t size, void *found) {
-    (void)size;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
-        if (segment->p_type == PT_LOAD &&
-            (uintptr_t)find_own_object - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            *(struct dl_phdr_info *)found = *object;
-            return 1;
-        }
-    }
-    return 0;
-}
-
-static struct dl_phdr_info own_object(void) {
-    struct dl_phdr_info object = {.dlpi_name = ""};
-    dl_iterate_phdr(find_own_object, &object);
-    return object;
+static void digest_segment(const void *start, size_t size, void *context) {
+    uint64_t *digest = context;
+    *digest = XXH3_64bits_withSeed(start, size, *digest);
 }
 
 uint64_t build_digest(void) {
-    const struct dl_phdr_info object = own_object();
     uint64_t digest = 0;
-    for (int i = 0; i < object.dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object.dlpi_phdr[i];
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
-        const void *start = (const void *)(object.dlpi_addr + segment->p_vaddr);
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W))
-            digest = XXH3_64bits_withSeed(start, segment->p_filesz, digest);
-    }
+    visit_own_code(digest_segment, &digest);
     return digest;
-}
-
-const char *own_code_file(void) {
-    const char *name = own_object().dlpi_name;
-    return *name ? name : "/proc/self/exe";
 }

@@ -13,6 +13,3 @@ typedef struct {
 bool identity_find(Identity *identity, const Source *source, const Graph *graph, int context, Error *error);
 
 uint64_t build_digest(void);
-
-// The program or library that holds this code.
-const char *own_code_file(void);

@@ -38,9 +38,12 @@ Message *parcel_pack(const Step *step, const Buffer *changes, int width, Error *
         *parcel.spans++ = (ParcelSpan){
             span->position,           span->count, span->wanted, span->ahead, span->rope_shift, span->bidirectional,
             span->coordinates != NULL};
-        parcel.tokens = mempcpy(parcel.tokens, span->tokens, span->count * sizeof(int32_t));
-        if (span->coordinates)
-            parcel.coordinates = mempcpy(parcel.coordinates, span->coordinates, span->count * sizeof(Coordinates));
+        memcpy(parcel.tokens, span->tokens, span->count * sizeof(int32_t));
+        parcel.tokens += span->count;
+        if (span->coordinates) {
+            memcpy(parcel.coordinates, span->coordinates, span->count * sizeof(Coordinates));
+            parcel.coordinates += span->count;
+        }
     }
     return message;
 }

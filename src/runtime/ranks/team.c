@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 
 #include "base/processor.h"
 #include "base/sizes.h"
+#include "private/system.h"
 #include "runtime/ranks/identity.h"
 
 static struct {
@@ -54,9 +54,7 @@ static bool undo_default_binding(void) {
         is_chosen |= getenv(choices[i]) != NULL;
     if (!getenv("OMPI_MCA_orte_bound_at_launch"))
         return false;
-    cpu_set_t all;
-    memset(&all, 0xff, sizeof all);
-    return is_chosen || sched_setaffinity(0, sizeof all, &all) != 0;
+    return is_chosen || !allow_every_core();
 }
 
 static void report_loss(int rank, const char *cause) {

@@ -80,12 +80,12 @@ static bool take_string(Cursor *cursor, Buffer *scratch, Text *string) {
 }
 
 // A table ends in a bracket, so the number ends inside it.
-static bool take_number(Cursor *cursor, locale_t locale, double *number) {
+static bool take_number(Cursor *cursor, double *number) {
     char first = peek(cursor), *end;
     if (first != '-' && (first < '0' || first > '9'))
         return false;
     const char *start = cursor->text.data + cursor->at;
-    *number = strtod_l(start, &end, locale);
+    *number = strtod(start, &end);
     cursor->at += end - start;
     return end > start && isfinite(*number);
 }
@@ -137,12 +137,11 @@ bool tables_cut_out(Text file, ModelTables *tables, Buffer *rest) {
            buffer_append_text(rest, text_slice(file, copied, file.length));
 }
 
-static bool read_token(Cursor *cursor, bool has_scores, locale_t locale, Vocabulary *vocabulary, Buffer *scratch,
-                       Error *error) {
+static bool read_token(Cursor *cursor, bool has_scores, Vocabulary *vocabulary, Buffer *scratch, Error *error) {
     Text spelling;
     double number;
     if ((has_scores && !take(cursor, '[')) || !take_string(cursor, scratch, &spelling) ||
-        !take(cursor, has_scores ? ',' : ':') || !take_number(cursor, locale, &number) ||
+        !take(cursor, has_scores ? ',' : ':') || !take_number(cursor, &number) ||
         (has_scores ? !take(cursor, ']') : number != floor(number) || fabs(number) > 0x1p53))
         return false;
     int64_t id = has_scores ? vocabulary_size(vocabulary) : (int64_t)number;
@@ -159,14 +158,16 @@ bool tables_read_vocabulary(Text table, Vocabulary *vocabulary, Error *error) {
     locale_t locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!locale)
         return fail_memory(error);
+    locale_t previous = uselocale(locale);
     Cursor cursor = {table, 1};
     Buffer scratch = {0};
     bool has_scores = table.data[0] == '[';
     for (size_t index = 0; !failed(error) && !take(&cursor, has_scores ? ']' : '}'); index++) {
-        if ((index && !take(&cursor, ',')) || !read_token(&cursor, has_scores, locale, vocabulary, &scratch, error))
+        if ((index && !take(&cursor, ',')) || !read_token(&cursor, has_scores, vocabulary, &scratch, error))
             error_set(error, "entry %zu of \"vocab\" is not a token with its %s", index, has_scores ? "score" : "id");
     }
     buffer_free(&scratch);
+    uselocale(previous);
     freelocale(locale);
     return !failed(error);
 }

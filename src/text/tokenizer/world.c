@@ -37,7 +37,9 @@ static int64_t read_decimal(Text text) {
 }
 
 static bool load_line(Tokenizer *tokenizer, Text line, Buffer *bytes, Error *error) {
-    const char *first = memchr(line.data, ' ', line.length), *last = memrchr(line.data, ' ', line.length);
+    const char *first = memchr(line.data, ' ', line.length), *last = first;
+    for (const char *at = first; at && at < line.data + line.length; at++)
+        last = *at == ' ' ? at : last;
     bool is_bytes = first != last && first[1] == 'b';
     const char *quote = first != last ? first + 1 + is_bytes : NULL;
     if (!quote || last - quote < 2 || (*quote != '\'' && *quote != '"') || last[-1] != *quote)

@@ -1,7 +1,7 @@
 // Measures the machine: arithmetic that touches no memory, and reads that do no arithmetic.
 #include "backend/cpu/kernels/ops.h"
 #include "base/memory.h"
-#include "base/processor.h"
+#include "private/clock.h"
 
 enum { CHAINS = 12, LOOPS = 1 << 18, ITEMS_PER_THREAD = 32, TRIES = 3 };
 enum { READ_ITEM_BYTES = 4 << 20, READ_ITEMS = 128, MOST_STREAMS = 8, READ_AHEAD = 2048 };

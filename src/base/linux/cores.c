@@ -1,5 +1,5 @@
 // How many threads this process can keep busy, and how much memory it may use, by Linux's account.
-#include "base/cores.h"
+#include "base/linux/cores.h"
 
 #include <limits.h>
 #include <stdio.h>
