@@ -17,10 +17,11 @@ BUILD = build
 PREFIX = /usr/local
 JOBS = $(shell nproc)
 TEST_JOBS = $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
-VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/venv
+CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay
+VENV = $(CACHE)/venv
 PYTHON = $(VENV)/bin/python
 REQUIREMENTS = tests/requirements.txt
-ONEDNN = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/onednn
+ONEDNN = $(CACHE)/onednn
 
 BUILD_PACKAGES = gcc libc6-dev cmake ninja-build pkg-config ca-certificates libcmocka-dev libcurl4-openssl-dev \
 	libedit-dev libjpeg-dev libjson-c-dev liblz4-dev libmicrohttpd-dev libpcre2-dev libpng-dev \
@@ -69,7 +70,7 @@ package: all
 	@scripts/install-packages $(DEB_PACKAGES)
 	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/dist
 
-wheel: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/wheel-venv
+wheel: VENV = $(CACHE)/wheel-venv
 wheel: REQUIREMENTS = python/requirements.txt
 wheel: all python
 	scripts/make-wheel $(PYTHON) $(BUILD) $(BUILD)/dist
@@ -114,11 +115,13 @@ sanitize-threads: configured python
 	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_TEST_PATIENCE=900 INLAY_BUILD=$(BUILD)/sanitize-thread \
 		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py -k 'not no_thread_wakes' $(PYTEST_FLAGS)
 
-bench: VENV = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/inlay/bench-venv
+bench: VENV = $(CACHE)/bench-venv
 bench: REQUIREMENTS = bench/requirements.txt
 bench: all python
 	INLAY_BUILD=$(BUILD) $(PYTHON) bench/beside_peers.py $(OPTIONS)
 
+bench-tensor: VENV = $(CACHE)/tensor-venv
+bench-tensor: REQUIREMENTS = bench/tensor/requirements.txt
 bench-tensor: configured onednn
 	@cmake -B $(BUILD) -DINLAY_ONEDNN=$(ONEDNN) >/dev/null
 	cmake --build $(BUILD) -j $(JOBS) --target bench_tensor
@@ -163,8 +166,8 @@ mpi:
 browser:
 	@scripts/install-packages $(BROWSER_PACKAGES)
 
-onednn:
-	@scripts/install-onednn $(ONEDNN)
+onednn: python
+	@test -e $(ONEDNN)/lib/libdnnl.so.3 || $(PYTHON) scripts/install_onednn.py $(ONEDNN)
 
 python:
 ifeq ($(PYTHON),$(VENV)/bin/python)
