@@ -1,5 +1,6 @@
 """What `make install`, `make package` and `make wheel` give, used from outside the checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -148,6 +149,15 @@ def test_the_wheel(inlay, talker, answer, tmp_path):
     assert run(venv / "bin/python", "-c", USE, talker.folder, cwd=tmp_path) == answer
     assert run(venv / "bin/inlay", "--version") == inlay("--version")
     assert (packages / "inlay/py.typed").is_file()
+
+    # auditwheel lists the packages whose libraries it took, except those that lie in /lib.
+    (bill,) = packages.glob("inlay-*.dist-info/sboms/*.json")
+    bundled = {part["name"] for part in json.loads(bill.read_text())["components"]} - {"inlay"}
+    licences = packages / "inlay/licenses"
+    assert "libmicrohttpd12" in bundled and bundled | {"libtinfo6"} <= {
+        path.stem for path in licences.glob("*.copyright")
+    }
+    assert "LESSER GENERAL PUBLIC LICENSE" in (licences / "LGPL-2.1").read_text()
 
     for program in "inlay", "libinlay.so.0":
         needed = re.findall(r"=> (/\S+)", run("ldd", packages / "inlay" / program))
