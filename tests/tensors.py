@@ -133,7 +133,7 @@ class Program:
         self.program, self.handle = program, program._handle._as_parameter_
         self.arguments = [Descriptor.from_buffer_copy(argument) for argument in program.arguments]
         self.is_output = [index in program._outputs for index in range(len(self.arguments))]
-        assert program._written >= self.is_output
+        assert [fit.is_written for fit in program._fits] >= self.is_output
 
     def run(self, *buffers):
         """Takes an array of raw bytes for each argument."""

@@ -280,6 +280,39 @@ left_running = model.chat("Hello", ignore_eos=True, stream=True)
 """
 
 
+# Each call that reads the weights first waits in C, where no signal ends it, for a lock that the caller holds.
+INTERRUPTED_LOADING = """
+import ctypes, os, signal, sys, threading, inlay
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.alarm(int(sys.argv[2]))
+libc = ctypes.CDLL(None)
+for name, call in {
+    "scheduler_open": lambda: model.chat("Hello"),
+    "session_open": lambda: model.logits([1]),
+    "embed_open": lambda: model.embed("Hello"),
+    "model_open": lambda: inlay.Model(sys.argv[1], preload=True),
+}.items():
+    model, real, lock = inlay.Model(sys.argv[1], threads=1), getattr(inlay.library, name), (ctypes.c_int64 * 8)()
+    def slow(*arguments, real=real, lock=lock):
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+        libc.pthread_mutex_lock(lock)
+        return real(*arguments)
+    libc.pthread_mutex_lock(lock)
+    setattr(inlay.library, name, slow)
+    try:
+        call()
+    except KeyboardInterrupt:
+        setattr(inlay.library, name, real)
+        libc.pthread_mutex_unlock(lock)
+        print(model.chat("Hello", max_tokens=1).finish_reason)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_the_weights(talker):
+    with python(INTERRUPTED_LOADING, talker.folder, int(PATIENCE), stdout=subprocess.PIPE) as run:
+        assert (run.stdout.read(), run.wait()) == ("length\n" * 4, 0)
+
+
 def test_ctrl_c_ends_a_call_and_leaves_the_model_usable(actor):
     with python(INTERRUPTED, actor.path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         try:

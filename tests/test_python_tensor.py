@@ -173,6 +173,24 @@ def test_nothing_is_converted_or_misread():
             attempt()
 
 
+def test_each_run_sees_the_arrays_as_they_are_then():
+    x, out, graph = normal(4, 4), np.empty((4, 4), "f4"), Graph()
+    graph.output(graph.scale(graph.input(x), 2))
+    program = graph.compile()
+    fixed = x + 1
+    fixed.flags.writeable = False
+    for source in x, x, x + 2, fixed, fixed, x, x:
+        program.run(source, out)
+        assert (out == source * 2).all()
+    out.flags.writeable = False
+    with pytest.raises(Error, match="argument 1: the array is read-only"):
+        program.run(x, out)
+    with pytest.raises(TypeError, match="argument 0 must be a NumPy array, not a list"):
+        program.run([1], out)
+    with pytest.raises(Error, match="overlap"):
+        program.bind(x, x)()
+
+
 def test_the_declarations_match_the_headers():
     structs = [kind for kind in vars(_types).values() if hasattr(kind, "_fields_")]
     lines = ["#include <inlay/tensor.h>", "#include <stddef.h>"]

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import json
 import os
+import threading
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
@@ -127,7 +128,7 @@ class _Library:
 
         def check(result: Any, *_: Any) -> Any:
             if result == failure:
-                raise Error(self.last_error().decode())
+                raise last_error()
             return result
 
         if failure is not _NEVER:
@@ -137,6 +138,16 @@ class _Library:
 
 
 library = _Library()
+
+
+@functools.cache
+def bare(name: str) -> Callable[..., int]:
+    """For a call of microseconds, which takes C's own types, and whose caller checks the result."""
+    return _load()["inlay_" + name]
+
+
+def last_error() -> Error:
+    return Error(library.last_error().decode())
 
 
 def take(address: int, length: int = -1) -> bytes:
@@ -159,6 +170,34 @@ def closing(address: int, close: Callable[[int], None]) -> Iterator[int]:
         yield address
     finally:
         close(address)
+
+
+def open_aside(open: Callable[..., int], close: Callable[[int], None], *arguments: Any) -> int:
+    """Opens on another thread, so that this one can answer Ctrl-C. The opening then goes on, and is closed."""
+    from concurrent.futures import Future
+
+    def work() -> None:
+        try:
+            future.set_result(open(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    def discard(_: object) -> None:
+        if not future.exception():
+            close(future.result())
+
+    if threading.current_thread() is not threading.main_thread():
+        return open(*arguments)
+    future: Future[int] = Future()
+    thread = threading.Thread(target=work, daemon=True)
+    try:
+        thread.start()
+        future.exception()  # Which waits.
+    except BaseException:
+        future.add_done_callback(discard)
+        raise
+    thread.join()  # Until then, it keeps the arguments' handles open.
+    return future.result()
 
 
 class Handle:

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from ._library import COMMAND, Error, Handle, closing, library, take, take_json
+from ._library import COMMAND, Error, Handle, closing, library, open_aside, take, take_json
 from ._reply import Reply, Stream
 from ._types import Input, Span, to_int32s, to_json, to_text
 
@@ -91,6 +91,7 @@ class Model:
         self.path = _locate(name)
         self._options = options | ({"draft": _locate(options["draft"])} if options.get("draft") else {})
         self._handles: dict[tuple[str, int], Handle] | None = {}
+        self._loaded_in: int | None = None  # The process that has read the weights.
         self._model()
 
     def __repr__(self) -> str:
@@ -109,14 +110,22 @@ class Model:
         """Frees the model as soon as no call or stream is using it."""
         self._handles = None
 
+    def _open(self, open: Callable[..., int], close: Callable[[int], None], *arguments: Any) -> int:
+        """For what reads the weights the first time, which may take minutes."""
+        if self._loaded_in == os.getpid():
+            return open(*arguments)
+        address = open_aside(open, close, *arguments)
+        self._loaded_in = os.getpid()
+        return address
+
     def _handle(self, kind: str, arguments: Callable[[], tuple[Any, ...]]) -> Handle:
         """Each process opens its own. If two threads race, one's is dropped, so no lock is left held by a fork."""
         handles, key = self._handles, (kind, os.getpid())
         if handles is None:
             raise Error("the model is closed")
         if key not in handles:
-            address = getattr(library, f"{kind}_open")(*arguments())
-            handles.setdefault(key, Handle(address, getattr(library, f"{kind}_close")))
+            open, close = getattr(library, f"{kind}_open"), getattr(library, f"{kind}_close")
+            handles.setdefault(key, Handle(open_aside(open, close, *arguments()), close))
         return handles[key]
 
     def _model(self) -> Handle:
@@ -129,6 +138,12 @@ class Model:
             return self._model(), to_json({"max_waiting": _MOST_WAITING, "budget": budget})
 
         return self._handle("scheduler", arguments)
+
+    def _session(self) -> int:
+        return self._open(library.session_open, library.session_close, self._model())
+
+    def _batch(self, open: Callable[..., int], *arguments: Any) -> int:
+        return self._open(open, library.batch_close, self._model(), *arguments)
 
     def describe(self) -> dict[str, Any]:
         """The architecture, sizes, tensor types and memory."""
@@ -225,7 +240,7 @@ class Model:
             raise Error(f"cannot give logits for {last} of {len(tokens)} tokens")
         logits = np.empty((len(tokens) if last is None else last, facts["vocabulary"]), np.float32)
         skipped = len(tokens) - len(logits)
-        with closing(library.session_open(self._model()), library.session_close) as session:
+        with closing(self._session(), library.session_close) as session:
             for start in range(0, len(tokens), _TOKENS_IN_A_STEP):
                 part = tokens[start : start + _TOKENS_IN_A_STEP]
                 rows = logits[max(0, start - skipped) : max(0, start + len(part) - skipped)]
@@ -237,12 +252,12 @@ class Model:
         if isinstance(texts, str):
             return self.embed([texts], **options).reshape(-1)
         inputs = _inputs(texts)
-        return _compute(library.embed_open(self._model(), inputs, len(inputs), to_json(options)))
+        return _compute(self._batch(library.embed_open, inputs, len(inputs), to_json(options)))
 
     def rerank(self, query: str, documents: Iterable[str], **options: Any) -> Floats:
         """A score for each document, in their order."""
         inputs = _inputs(documents)
-        address = library.rerank_open(self._model(), _inputs([query]), inputs, len(inputs), to_json(options))
+        address = self._batch(library.rerank_open, _inputs([query]), inputs, len(inputs), to_json(options))
         return _compute(address).reshape(-1)
 
     # Jobs. `progress` is called with the summary so far, and the last summary is the result.
@@ -256,5 +271,7 @@ class Model:
         self, text: str, reference: Model | None = None, *, progress: Progress | None = None, **options: Any
     ) -> dict[str, Any]:
         """Scores a text, and compares the predictions with a reference's. `options`: passage, max_tokens."""
+        for model in filter(None, (self, reference)):
+            library.session_close(model._session())  # The job would read the weights deaf to Ctrl-C.
         encoded, other = str.encode(text), reference._model() if reference else None
         return _finish(library.perplexity_open(self._model(), other, encoded, len(encoded), to_json(options)), progress)
