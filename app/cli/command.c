@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/advice.h"
 #include "cli/ranks.h"
 #include "cli/values.h"
 
@@ -134,8 +135,8 @@ static int parse(Arguments *arguments, const Option **options, int argc, char **
             arguments->words[arguments->word_count++] = optarg;
         else if (code == ':')
             return bad_usage(arguments->command, "%s needs a value", argv[at]);
-        else if (code == '?')
-            return bad_usage(arguments->command, "unknown option \"%s\"", argv[at]);
+        else if (code == '?' || is_foreign_option(argv[at]))
+            return unknown_option(arguments->command, options, argv[at]);
         else if (!store(arguments, option_for(options, code), optarg))
             return EXIT_USAGE;
     }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/advice.h"
 
 const Command *const commands[] = {
     &run_command,
@@ -60,7 +60,7 @@ static int dispatch(int argc, char **argv) {
         if (strcmp((*command)->name, name) == 0)
             return helps ? command_run(*command, 2, (char *[]){name, "--help", NULL})
                          : command_run(*command, argc - 1, argv + 1);
-    return bad_usage(NULL, "there is no command \"%s\"", name);
+    return unknown_command(name);
 }
 
 int main(int argc, char **argv) {

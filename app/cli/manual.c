@@ -68,6 +68,6 @@ const Command manual_command = {
     .name = "manual",
     .usage = "",
     .summary = "Print the man page",
-    .details = "Read it with: inlay manual | man -l -",
+    .details = "Prints the man page. Read it with: inlay manual | man -l -",
     .run = print_manual,
 };

@@ -104,6 +104,7 @@ const Command pull_command = {
     .usage = "OWNER/NAME[:TAG]...",
     .summary = "Download a model from Hugging Face, or update it, and print its path",
     .details =
+        "Downloads or updates each model in Hugging Face's cache, and prints its path.\n"
         "A tag, such as Q4_K_M, picks one of a repository's GGUF files. An interrupted download resumes.\n"
         "HF_TOKEN opens gated and private repositories, HF_HOME moves the cache, and HF_ENDPOINT names a mirror.",
     .least_words = 1,

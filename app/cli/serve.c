@@ -130,7 +130,8 @@ const Command serve_command = {
     .usage = "[MODEL]...",
     .summary = "Serve models to OpenAI, Anthropic and Ollama clients",
     .details = "Serves the OpenAI, Anthropic and Ollama APIs. The models named here load at the start. Those in\n"
-               "`inlay list` load when a request names them.",
+               "`inlay list` load when a request names them. A browser finds a chat page at the server's\n"
+               "address, and OpenAI's clients want that address with /v1 after it.",
     .most_words = INT32_MAX,
     .options = {options, model_options},
     .distributes = true,

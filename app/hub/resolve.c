@@ -40,7 +40,8 @@ char *hub_resolve(const char *model, const HubWatcher *watcher, HubError *error)
     if (error->status == HUB_OK && repository_name_parse(model, &name))
         return hub_pull(model, watcher, error);
     hub_error_set(error, HUB_NOT_FOUND,
-                  "'%.300s' is no file or folder, no model in `inlay list`, and no Hugging Face name (owner/name)",
+                  "'%.300s' is no file or folder, no model in `inlay list`, and no Hugging Face name (owner/name). "
+                  "A model from Ollama's library needs `ollama pull` first",
                   model);
     return NULL;
 }
