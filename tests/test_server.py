@@ -410,7 +410,7 @@ def test_a_request_reads_no_file_and_fetches_no_url(inlay, talker, hub, tmp_path
         (b"null", "object"),
         (b'{"a": "\xff"}', "UTF-8"),
         (b'{"a": "\xed\xa0\x80"}', "UTF-8"),
-        (b'{"a": 1}\0 junk', "unexpected"),
+        (b'{"a": 1}\0 junk', "NUL"),
         (b'{"temperature": NaN}', "temperature"),
         (b"{'a': 1}", "unexpected"),
         (b'{"a":' * 100000, "128 levels"),

@@ -30,11 +30,10 @@ static bool is_blank_text(inlay_input input) {
 
 // A blank line between texts keeps its row, so that row N is always line N.
 static void split_lines(Texts *texts) {
-    for (const char *at = texts->file + (strncmp(texts->file, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0); *at;) {
-        size_t length = strcspn(at, "\r\n");
+    for (const char *at = texts->file; *at; at += *at == '\n') {
+        size_t length = strcspn(at, "\n");
         add_text(texts, at, length);
         at += length;
-        at += at[0] == '\r' && at[1] == '\n' ? 2 : at[0] != '\0';
     }
     while (texts->count && is_blank_text(texts->items[texts->count - 1]))
         texts->count--;
@@ -52,11 +51,8 @@ static int read_texts(const Arguments *arguments, int first_word, Texts *texts) 
         return path ? bad_usage(arguments->command, "give texts or --file, not both") : 0;
     if (!path && isatty(STDIN_FILENO))
         return bad_usage(arguments->command, "the texts are missing");
-    size_t length;
-    if (!(texts->file = read_exact(path ? path : "-", MAX_FILE_MEBIBYTES, &length)))
+    if (!(texts->file = read_lines(path ? path : "-", MAX_FILE_MEBIBYTES)))
         return EXIT_REFUSED;
-    if (strlen(texts->file) != length)
-        return refuse("%s is not text: it holds a NUL byte", path ? path : "standard input");
     split_lines(texts);
     return texts->count ? 0 : refuse("%s holds no text", path ? path : "standard input");
 }

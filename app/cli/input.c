@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "cli/command.h"
 #include "cli/values.h"
+#include "private/saved_text.h"
 
 enum { MAX_TEXT_MEBIBYTES = 64, MAX_IMAGE_MEBIBYTES = 128 };
 
@@ -15,19 +15,13 @@ static const char *name_of(const char *path) {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
+static bool check_encoding(const char *text, size_t length, bool takes_nul, const char *name) {
+    TextFault fault = find_encoding_fault(text, length, takes_nul);
+    return !fault.cause || !refuse("%s: %s (line %zu)", name, fault.cause, fault.line);
+}
+
 bool check_utf8(const char *text, size_t length, const char *name) {
-    if (length >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0))
-        return !refuse("%s is UTF-16; save it as UTF-8", name);
-    const uint8_t *bytes = (const uint8_t *)text;
-    for (size_t at = 0, line = 1; at < length;) {
-        int32_t point;
-        ptrdiff_t size = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, (ptrdiff_t)(length - at), &point);
-        if (size < 0)
-            return !refuse("%s is not valid UTF-8 (line %zu)", name, line);
-        line += bytes[at] == '\n';
-        at += size;
-    }
-    return true;
+    return check_encoding(text, length, true, name);
 }
 
 // Stops once it holds more than `most` bytes.
@@ -62,40 +56,67 @@ static char *read_bytes(const char *path, int most_mebibytes, size_t *length) {
     return NULL;
 }
 
-char *read_exact(const char *path, int most_mebibytes, size_t *length) {
+static char *read_checked(const char *path, int most_mebibytes, bool takes_nul, size_t *length) {
     char *bytes = read_bytes(path, most_mebibytes, length);
-    if (!bytes || check_utf8(bytes, *length, name_of(path)))
+    if (!bytes || check_encoding(bytes, *length, takes_nul, name_of(path)))
         return bytes;
     free(bytes);
     return NULL;
+}
+
+char *read_exact(const char *path, int most_mebibytes, size_t *length) {
+    return read_checked(path, most_mebibytes, true, length);
 }
 
 char *read_image(const char *path, size_t *length) {
     return read_bytes(path, MAX_IMAGE_MEBIBYTES, length);
 }
 
-static void tidy(char *text) {
-    const char *from = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+// Files that were joined have a byte order mark at the start of each.
+static char *tidy_lines(char *text) {
+    const char *end = text + unify_line_ends(text, strlen(text));
     char *to = text;
-    for (from += strspn(from, "\r\n"); *from; from++)
-        if (from[0] != '\r' || from[1] != '\n')
-            *to++ = *from;
-    while (to > text && to[-1] == '\n')
-        to--;
+    for (const char *line = text; line < end;) {
+        line += byte_order_mark_length(line, end - line);
+        const char *last = memchr(line, '\n', end - line);
+        size_t length = (last ? last + 1 : end) - line;
+        memmove(to, line, length);
+        to += length;
+        line += length;
+    }
     *to = '\0';
+    return text;
+}
+
+static char *tidy_text(char *text) {
+    const char *start = tidy_lines(text), *end = start + strlen(start);
+    for (const char *at = start; at < end && strchr(" \t\n", *at); at++)
+        start = *at == '\n' ? at + 1 : start;
+    for (const char *at = end; at > start && strchr(" \t\n", at[-1]); at--)
+        end = at[-1] == '\n' ? at - 1 : end;
+    memmove(text, start, end - start);
+    text[end - start] = '\0';
+    return text;
+}
+
+char *copy_argument(const char *argument) {
+    char *copy = needed(strdup(argument));
+    size_t length = strlen(copy);
+    // "$(cat FILE)" drops the last line feeds, but stops at a carriage return.
+    if (length && copy[length - 1] == '\r')
+        while (length && strchr("\r\n", copy[length - 1]))
+            copy[--length] = '\0';
+    return tidy_lines(copy);
+}
+
+char *read_lines(const char *path, int most_mebibytes) {
+    char *text = read_checked(path, most_mebibytes, false, &(size_t){0});
+    return text ? tidy_lines(text) : NULL;
 }
 
 char *read_text(const char *path) {
-    size_t length;
-    char *text = read_exact(path, MAX_TEXT_MEBIBYTES, &length);
-    if (text && strlen(text) != length) {
-        refuse("%s is not text: it holds a NUL byte", name_of(path));
-        free(text);
-        return NULL;
-    }
-    if (text)
-        tidy(text);
-    return text;
+    char *text = read_checked(path, MAX_TEXT_MEBIBYTES, false, &(size_t){0});
+    return text ? tidy_text(text) : NULL;
 }
 
 bool is_blank(const char *text) {

@@ -11,8 +11,14 @@ char *read_exact(const char *path, int most_mebibytes, size_t *length);
 // The bytes of an image file, which the library checks.
 char *read_image(const char *path, size_t *length);
 
-// What its writer meant: without a byte order mark, carriage returns at line ends, or blank lines around it.
+// Without a byte order mark, and with "\n" for every kind of line end.
+char *read_lines(const char *path, int most_mebibytes);
+
+// What its writer meant: its lines, without the blank ones around them.
 char *read_text(const char *path);
+
+// An argument, which may be a file's contents, as read_lines would give it.
+char *copy_argument(const char *argument);
 
 // False after saying why the text called `name` is not UTF-8.
 bool check_utf8(const char *text, size_t length, const char *name);

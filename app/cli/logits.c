@@ -6,6 +6,7 @@
 #include "cli/model.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "private/saved_text.h"
 
 enum { DEFAULT_CHUNK = 512 };
 
@@ -17,8 +18,8 @@ typedef struct {
 
 // Takes the brackets and spaces of a JSON array too. `tokens` has room for one for each character.
 static int parse_tokens(const Arguments *arguments, const char *text, Job *job) {
-    const char *at = text + strspn(text, " \t\r\n[");
-    for (;; at++) {
+    const char *at = text + byte_order_mark_length(text, strlen(text));
+    for (at += strspn(at, " \t\r\n[");; at++) {
         char *end;
         long long token = strtoll(at, &end, 10);
         if (end == at)

@@ -10,6 +10,9 @@
 #include "cli/model.h"
 #include "cli/ranks.h"
 #include "cli/values.h"
+#include "private/saved_text.h"
+
+enum { MAX_SCHEMA_MEBIBYTES = 64 };
 
 static char *read_piped(bool is_watched) {
     struct pollfd input = {STDIN_FILENO, POLLIN, 0};
@@ -26,9 +29,13 @@ static char *gather_prompt(const Arguments *arguments) {
     size_t length;
     FILE *joined = needed(open_memstream(&prompt, &length));
     fputs(piped, joined);
-    for (int i = 1; i < arguments->word_count; i++)
-        if (*arguments->words[i])
-            fprintf(joined, "%s%s", i > 1 ? " " : *piped ? "\n\n" : "", arguments->words[i]);
+    for (int i = 1; i < arguments->word_count; i++) {
+        char *word =
+            option_given(arguments, "raw") ? needed(strdup(arguments->words[i])) : copy_argument(arguments->words[i]);
+        if (*word)
+            fprintf(joined, "%s%s", i > 1 ? " " : *piped ? "\n\n" : "", word);
+        free(word);
+    }
     needed(fclose(joined) == 0 ? prompt : NULL);
     free(piped);
     if (check_utf8(prompt, length, "the prompt"))
@@ -39,8 +46,9 @@ static char *gather_prompt(const Arguments *arguments) {
 
 // The option's value is a schema, or names a file that holds one.
 static bool apply_schema(Conversation *conversation, const char *given) {
-    bool is_inline = given[strspn(given, " \t\n")] == '{';
-    char *text = is_inline ? needed(strdup(given)) : read_text(given);
+    const char *start = given + byte_order_mark_length(given, strlen(given));
+    bool is_inline = start[strspn(start, " \t")] == '{' || strchr(given, '\n');
+    char *text = is_inline ? needed(strdup(given)) : read_lines(given, MAX_SCHEMA_MEBIBYTES);
     json_object *schema = text ? parse_json(text, strlen(text), is_inline ? "schema" : given) : NULL;
     free(text);
     if (!schema)
@@ -63,9 +71,12 @@ static bool apply_options(Conversation *conversation, const Arguments *arguments
     const char *system = option_text(arguments, "system");
     if (system && option_given(arguments, "raw"))
         return !bad_usage(arguments->command, "--system needs the chat template, which --raw leaves out");
-    if (system)
-        append(conversation->messages, new_message("system", system));
-    return !system || check_utf8(system, strlen(system), "the system prompt");
+    if (!system || !check_utf8(system, strlen(system), "the system prompt"))
+        return !system;
+    char *tidied = copy_argument(system);
+    append(conversation->messages, new_message("system", tidied));
+    free(tidied);
+    return true;
 }
 
 // Without a prompt, it chats.

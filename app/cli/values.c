@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "private/json_pairs.h"
+#include "private/saved_json.h"
 
 void *needed(void *allocated) {
     if (!allocated)
@@ -61,16 +61,16 @@ const char *to_pretty_json(json_object *value) {
 }
 
 json_object *parse_json(const char *text, size_t length, const char *name) {
-    json_tokener *parser = needed(json_tokener_new_ex(128));
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    char *respelled = needed(spell_pairs_as_utf8(text, &length));
-    json_object *value = json_tokener_parse_ex(parser, respelled, (int)length + 1);
-    free(respelled);
-    enum json_tokener_error status = json_tokener_get_error(parser);
-    json_tokener_free(parser);
+    json_object *value;
+    TextFault fault;
+    if (!parse_saved_json(text, length, &value, &fault))
+        needed(NULL);
     if (json_object_is_type(value, json_type_object))
         return value;
-    refuse("%s is not a JSON object%s%s", name, status ? ": " : "", status ? json_tokener_error_desc(status) : "");
+    if (fault.cause)
+        refuse("%s is not a JSON object: line %zu: %s", name, fault.line, fault.cause);
+    else
+        refuse("%s is not a JSON object", name);
     json_object_put(value);
     return NULL;
 }

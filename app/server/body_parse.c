@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "private/json_pairs.h"
+#include "private/saved_json.h"
 #include "server/body.h"
 
 enum { MAX_DEPTH = 128, MAX_VALUES = 1 << 22, MAX_CONTAINERS = 1 << 18 };
@@ -44,7 +44,7 @@ static void scan_character(Scan *scan) {
     int32_t point = (uint8_t)*scan->at;
     ptrdiff_t size = point < 0x80 ? 1 : utf8proc_iterate((const uint8_t *)scan->at, scan->end - scan->at, &point);
     if (size < 0 || point == 0)
-        complain(scan, size < 0 ? "not valid UTF-8" : "a NUL byte");
+        complain(scan, find_encoding_fault(scan->at, scan->end - scan->at, false).cause);
     else
         keep(scan, point == '\\' && (scan->at[1] == '"' || scan->at[1] == '\\') ? 2 : size);
 }
@@ -80,12 +80,18 @@ static void scan_number(Scan *scan) {
     keep(scan, length);
 }
 
+static const char *name_stray(const Scan *scan) {
+    const char *cause = name_json_slip(scan->at, scan->end - scan->at, 0);
+    cause = cause ? cause : find_encoding_fault(scan->at, scan->end - scan->at, false).cause;
+    return cause ? cause : "unexpected character";
+}
+
 static void scan_mark(Scan *scan) {
     char mark = *scan->at;
     bool opens = mark == '[' || mark == '{';
     scan->depth += opens - (mark == ']' || mark == '}');
     if (!mark || !strchr("[]{}:, \t\r\ntruefalsn", mark))
-        complain(scan, "unexpected character");
+        complain(scan, name_stray(scan));
     else if (scan->depth > MAX_DEPTH)
         complain(scan, "nested more than 128 levels deep");
     else if ((scan->containers += opens) > MAX_CONTAINERS || (scan->values += mark == ',') >= MAX_VALUES)
@@ -96,8 +102,7 @@ static void scan_mark(Scan *scan) {
 
 static size_t scan_text(Exchange *exchange, Writer *text) {
     Scan scan = {exchange, text->data, text->data, text->data + text->length, text->data, .key = ""};
-    if (strncmp(scan.at, "\xEF\xBB\xBF", 3) == 0)
-        scan.at += 3;
+    scan.at += byte_order_mark_length(text->data, text->length);
     while (scan.at < scan.end && !rejected(exchange)) {
         if (*scan.at == '"')
             scan_string(&scan);
@@ -125,7 +130,8 @@ void body_parse(Exchange *exchange, Writer *text) {
     json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
     exchange->body = json_tokener_parse_ex(parser, text->data, (int)length + 1);
     if (json_tokener_get_error(parser) != json_tokener_success)
-        reject(exchange, 400, "invalid JSON: %s", json_tokener_error_desc(json_tokener_get_error(parser)));
+        reject(exchange, 400, "invalid JSON: %s",
+               name_json_fault(text->data, length, json_tokener_get_parse_end(parser), json_tokener_get_error(parser)));
     else if (!json_object_is_type(exchange->body, json_type_object))
         reject(exchange, 400, "the body must be a JSON object");
     json_tokener_free(parser);

@@ -2,86 +2,28 @@
 
 #include <limits.h>
 #include <math.h>
-#include <stdlib.h>
-#include <utf8proc.h>
 
 #include "base/mapping.h"
 #include "files/impostor.h"
-#include "private/json_pairs.h"
+#include "private/saved_json.h"
 
-static bool fail_at(Text text, size_t offset, const char *cause, Error *error) {
-    size_t line = 1;
-    for (size_t i = 0; i < offset && i < text.length; i++)
-        line += text.data[i] == '\n';
-    return fail(error, "invalid JSON on line %zu: %s", line, cause);
-}
-
-// json-c's own check lets overlong forms and surrogates through.
-static bool check_encoding(Text text, Error *error) {
-    const uint8_t *bytes = (const uint8_t *)text.data;
-    for (size_t at = 0; at < text.length;) {
-        int32_t point;
-        ptrdiff_t length = bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, (ptrdiff_t)(text.length - at), &point);
-        if (length < 0)
-            return fail_at(text, at, "not valid UTF-8", error);
-        if (bytes[at] == 0)
-            return fail_at(text, at, "a NUL byte (the text is damaged, or not UTF-8)", error);
-        at += length;
-    }
-    return true;
-}
-
-// The usual slips of those who write JSON by hand, or paste it from a chat.
-static const char *name_fault(Text text, size_t at, enum json_tokener_error status) {
-    char found = at < text.length ? text.data[at] : ' ';
-    if (status != json_tokener_error_parse_string && (found == '/' || found == '#'))
-        return "JSON has no comments";
-    if (status == json_tokener_error_parse_unexpected && found == '`')
-        return "a Markdown fence is no part of JSON";
-    if ((found == '}' || found == ']') && text_ends_with(text_trim(text_slice(text, 0, at)), text_of(",")))
-        return "a comma comes before the closing bracket";
-    return json_tokener_error_desc(status);
-}
-
-static json_object *parse_with(json_tokener *parser, Text text, Error *error) {
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    json_object *value = json_tokener_parse_ex(parser, text.data, (int)text.length);
-    size_t end = json_tokener_get_parse_end(parser);
-    // Only a terminator tells the parser that a bare number has ended.
-    if (json_tokener_get_error(parser) == json_tokener_continue)
-        value = json_tokener_parse_ex(parser, "", 1);
-    enum json_tokener_error status = json_tokener_get_error(parser);
-    if (status == json_tokener_error_depth)
-        fail_at(text, end, "nested more than 128 levels deep", error);
-    else if (status != json_tokener_success)
-        fail_at(text, end, name_fault(text, end, status), error);
-    else if (!value)
-        error_set(error, "the JSON is only null");
-    return value;
-}
+_Static_assert((int)JSON_MAX_DEPTH == (int)SAVED_JSON_DEPTH, "the parser's limit is the one that others count on");
 
 json_object *json_parse(Text text, Error *error) {
-    Text mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(text, mark))
-        text = text_slice(text, mark.length, text.length);
     if (text.length > INT_MAX) {
         error_set(error, "the JSON is larger than 2 GiB");
         return NULL;
     }
-    if ((text.length && !refuse_impostor(text, error)) || !check_encoding(text, error))
+    if (text.length && !refuse_impostor(text, error))
         return NULL;
-    // json-c counts the innermost value as a level too.
-    json_tokener *parser = json_tokener_new_ex(JSON_MAX_DEPTH + 1);
-    if (!parser) {
+    json_object *value;
+    TextFault fault;
+    if (!parse_saved_json(text.data, text.length, &value, &fault))
         fail_memory(error);
-        return NULL;
-    }
-    char *respelled = NULL;
-    if (find_escaped_pair(text.data, text.length) < text.length)
-        text.data = respelled = spell_pairs_as_utf8(text.data, &text.length);
-    json_object *value = text.data || !text.length || fail_memory(error) ? parse_with(parser, text, error) : NULL;
-    free(respelled);
-    json_tokener_free(parser);
+    else if (fault.cause)
+        error_set(error, "invalid JSON on line %zu: %s", fault.line, fault.cause);
+    else if (!value)
+        error_set(error, "the JSON is only null");
     return value;
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "private/saved_text.h"
 
 typedef struct {
     Run *run;
@@ -15,19 +16,15 @@ typedef struct {
 
 // Jinja reads every line ending as "\n", and drops the last.
 static Text clean_source(Run *run, Text source) {
-    if (text_starts_with(source, text_of("\xEF\xBB\xBF")))
-        source = text_slice(source, 3, source.length);
+    source = text_slice(source, byte_order_mark_length(source.data, source.length), source.length);
     char *clean = run_allocate(run, source.length + 1, 1);
-    size_t length = 0, valid = valid_prefix_length(source);
-    run->line = 1;
-    for (size_t at = 0; at < source.length; at++) {
-        char byte = source.data[at];
-        if (at == valid || !byte)
-            run_fail(run, byte ? "not valid UTF-8" : "a NUL byte (the text is damaged, or not UTF-8)");
-        if (byte == '\r' && at + 1 < source.length && source.data[at + 1] == '\n')
-            continue;
-        clean[length++] = (char)(byte == '\r' ? '\n' : byte);
-        run->line += clean[length - 1] == '\n';
+    memcpy(clean, source.data, source.length);
+    size_t length = unify_line_ends(clean, source.length);
+    clean[length] = '\0';
+    TextFault fault = find_encoding_fault(clean, length, false);
+    if (fault.cause) {
+        run->line = (int)fault.line;
+        run_fail(run, "%s", fault.cause);
     }
     if (length && clean[length - 1] == '\n')
         clean[--length] = '\0';

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "private/saved_text.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/tables.h"
 #include "text/tokenizer/unicode.h"
@@ -177,9 +178,8 @@ static bool load_file(Tokenizer *tokenizer, const Source *source, const json_obj
     Mapping file;
     if (!mapping_open(&file, path, error))
         return false;
-    Text text = mapping_text(&file), byte_order_mark = text_of("\xEF\xBB\xBF");
-    if (text_starts_with(text, byte_order_mark))
-        text = text_slice(text, byte_order_mark.length, text.length);
+    Text text = mapping_text(&file);
+    text = text_slice(text, byte_order_mark_length(text.data, text.length), text.length);
     bool loaded = json_path ? load_json(tokenizer, text, config, error)
                             : world_load_file(tokenizer, text, error) &&
                                   load_configured_tokens(&tokenizer->vocabulary, config, error);
