@@ -4,6 +4,7 @@ Debian has only version 2, and Intel's current wheels compute through SYCL.
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -17,3 +18,4 @@ async def install(folder):
 
 print(f"Installing oneDNN into {sys.argv[1]}.", file=sys.stderr)
 asyncio.run(install(sys.argv[1]))
+os._exit(0)  # rattler's threads can abort the process if Python shuts down under them.
