@@ -12,6 +12,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "private/json_checked.h"
+
 enum { MAX_FRUITLESS_TRIES = 4, MAX_JSON_BYTES = 64 << 20, MAX_TOKEN_BYTES = 2048, DEFAULT_TIMEOUT_SECONDS = 60 };
 
 // Setting up
@@ -349,8 +351,11 @@ json_object *client_get_json(Client *client, const char *route, Path *query, Hub
     bool fetched = path_format(&url, error, "%s/api/models/%s/%s%s%s", client->endpoint.text, client->repository, route,
                                query->text[0] ? "?" : "", query->text) &&
                    get(&request, &url);
-    json_object *value = fetched && body.text ? json_tokener_parse(body.text) : NULL;
+    ParsedJson parsed = parse_json_checked(body.text, fetched ? body.sink.length : 0, JSON_TOKENER_DEFAULT_DEPTH, 0);
+    json_object *value = parsed.value;
     free(body.text);
+    if (parsed.lacks_memory)
+        hub_out_of_memory(error);
     if (!value)
         hub_error_set(error, HUB_FAILED, "the hub's answer about %s is not JSON: check HF_ENDPOINT and any proxy",
                       client->repository);

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "private/json_checked.h"
 #include "server/models.h"
 
 enum { MAX_EVENTS_AT_ONCE = 64, MAX_KEPT_BYTES = 256 << 20 };
@@ -72,7 +73,7 @@ void emit_comment(Answer *answer) {
     ((answer)->exchange->streams && (answer)->format->hook ? (answer)->format->hook(__VA_ARGS__) : (void)0)
 
 static json_object *event_json(Answer *answer, const inlay_event *event) {
-    json_object *value = json_tokener_parse(event->text);
+    json_object *value = parse_own_json(event->text);
     if (!value)
         reject_for_memory(answer->exchange);
     return value;

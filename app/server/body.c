@@ -3,6 +3,8 @@
 #include <inlay/inlay.h>
 #include <stdio.h>
 
+#include "private/json_checked.h"
+
 json_object *any_at(json_object *object, const char *key) {
     return json_object_object_get(object, key);
 }
@@ -76,8 +78,10 @@ static bool find_key(const char *key, const char *words, char rest[WORD_BYTES]) 
     return false;
 }
 
-static bool equals(json_object *value, const char *text) {
-    json_object *wanted = json_tokener_parse(text);
+static bool equals(Exchange *exchange, json_object *value, const char *text) {
+    json_object *wanted = parse_own_json(text);
+    if (!wanted)
+        reject_for_memory(exchange);
     bool are_numbers = json_object_is_type(value, json_type_double) && json_object_is_type(wanted, json_type_int);
     bool equal = are_numbers ? json_object_get_double(value) == json_object_get_double(wanted)
                              : json_object_equal(value, wanted);
@@ -93,7 +97,7 @@ void pass_keys(Exchange *exchange, json_object *object, const Keys *keys, Writer
         if (!value || find_key(key, keys->read, rest) || find_key(key, keys->idle, rest))
             continue;
         if (find_key(key, keys->neutral, rest)) {
-            if (!equals(value, rest))
+            if (!equals(exchange, value, rest))
                 reject(exchange, 400, "\"%s\" is not supported, except as %s", key, rest);
         } else if (find_key(key, keys->passed, rest)) {
             emit_present(request, rest, value);
@@ -111,7 +115,7 @@ void emit_present(Writer *writer, const char *name, json_object *value) {
 }
 
 json_object *library_json(Exchange *exchange, char *result) {
-    json_object *value = result ? json_tokener_parse(result) : NULL;
+    json_object *value = result ? parse_own_json(result) : NULL;
     if (!result)
         reject(exchange, 500, "%s", inlay_last_error());
     else if (!value)

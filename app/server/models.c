@@ -8,6 +8,7 @@
 #include "cli/model.h"
 #include "cli/size.h"
 #include "hub/hub.h"
+#include "private/json_checked.h"
 #include "private/system.h"
 #include "server/body.h"
 #include "server/privacy.h"
@@ -268,10 +269,13 @@ void models_load_named(Exchange *exchange) {
 
 // Holding
 
-static double keep_alive_asked(Exchange *exchange) {
+double keep_alive_asked(Exchange *exchange) {
     json_object *asked = any_at(exchange->body, "keep_alive");
     double seconds = NAN;
-    if (asked && !duration_parse(json_object_get_string(asked), &seconds))
+    const char *text = is_string(asked) ? json_object_get_string(asked) : print_json_checked(asked, 0);
+    if (!text)
+        reject_for_memory(exchange);
+    else if (asked && !duration_parse(text, &seconds))
         reject(exchange, 400, "\"keep_alive\" must be seconds or a duration such as \"5m\"");
     return seconds;
 }

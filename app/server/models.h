@@ -38,6 +38,9 @@ inlay_model *models_open_file(const ServerSettings *settings, const char *path);
 bool models_acquire(Exchange *exchange);
 void models_release(Exchange *exchange);
 
+// The body's "keep_alive" in seconds, or NaN.
+double keep_alive_asked(Exchange *exchange);
+
 // Makes the model that the body names leave as soon as it is idle.
 void models_dismiss(Exchange *exchange);
 

@@ -9,6 +9,8 @@
 #include <time.h>
 #include <utf8proc.h>
 
+#include "private/json_checked.h"
+
 void *writer_extend(Writer *writer, size_t length) {
     if (!writer->failed && length >= writer->capacity - writer->length) {
         size_t capacity = writer->length + length + writer->length / 2 + 64;
@@ -91,7 +93,7 @@ static void add_value(Writer *writer, json_object *value) {
         add_string(writer, json_object_get_string(value), json_object_get_string_len(value));
         return;
     }
-    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = print_json_checked(value, JSON_C_TO_STRING_NOSLASHESCAPE);
     writer->failed |= !text;
     add_text(writer, text ? text : "");
 }

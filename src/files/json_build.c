@@ -1,5 +1,7 @@
 #include "files/json_build.h"
 
+#include "private/json_checked.h"
+
 static bool release_unless(bool is_placed, json_object *value) {
     if (!is_placed)
         json_object_put(value);
@@ -31,7 +33,7 @@ json_object *json_shallow_copy(json_object *object) {
 
 void append_json_string(Buffer *out, Text text) {
     json_object *string = json_new_text(text);
-    const char *json = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+    const char *json = string ? print_json_checked(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
     if (json)
         buffer_append_text(out, text_of(json));
     else

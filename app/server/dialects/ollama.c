@@ -114,9 +114,7 @@ static const Format format = {.stream_type = "application/x-ndjson",
 
 // A request with nothing to answer is how Ollama's clients load and unload a model.
 static void load_or_unload(Exchange *exchange, bool chats) {
-    json_object *asked = any_at(exchange->body, "keep_alive");
-    double seconds;
-    bool unloads = asked && duration_parse(json_object_get_string(asked), &seconds) && seconds == 0;
+    bool unloads = keep_alive_asked(exchange) == 0;
     if (any_at(exchange->body, chats ? "prompt" : "messages"))
         reject(exchange, 400, "\"messages\" go to /api/chat, and a \"prompt\" to /api/generate");
     if (unloads)

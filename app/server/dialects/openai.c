@@ -1,6 +1,7 @@
 // OpenAI's chat completions, which are the library's own request, and its older completions.
 #include <stdlib.h>
 
+#include "private/json_checked.h"
 #include "server/answer.h"
 #include "server/models.h"
 #include "server/routes.h"
@@ -202,17 +203,14 @@ static void emit_column(Writer *out, const char *name, Writer *column) {
 // A token at a time, since parsed JSON takes twenty times the memory of its text.
 static void emit_columns(Writer *out, Choice *choice) {
     Columns columns = {0};
-    json_tokener *parser = json_tokener_new();
-    out->failed |= !parser;
-    for (size_t at = 0; at < choice->logprobs.length && !out->failed; at += json_tokener_get_parse_end(parser) + 1) {
-        json_object *token =
-            json_tokener_parse_ex(parser, choice->logprobs.data + at, (int)(choice->logprobs.length - at));
-        out->failed |= !token;
-        add_row(&columns, choice, token);
-        json_object_put(token);
+    for (size_t at = 0; at < choice->logprobs.length && !out->failed;) {
+        ParsedJson token =
+            parse_json_checked(choice->logprobs.data + at, choice->logprobs.length - at, JSON_TOKENER_DEFAULT_DEPTH, 0);
+        out->failed |= !token.value;
+        add_row(&columns, choice, token.value);
+        json_object_put(token.value);
+        at += token.end + 1;
     }
-    if (parser)
-        json_tokener_free(parser);
     emit(out, "{");
     emit_column(out, "tokens", &columns.tokens);
     emit_column(out, "token_logprobs", &columns.logprobs);

@@ -1,4 +1,5 @@
 // OpenAI's Responses API. Each block is an item of the output.
+#include "private/json_checked.h"
 #include "private/json_pairs.h"
 #include "server/answer.h"
 #include "server/dialects/requests.h"
@@ -31,15 +32,17 @@ static void emit_part(Writer *out, const Block *block) {
 }
 
 static void emit_custom_input(Writer *out, const Block *block) {
-    char *text = spell_pairs_as_utf8(writer_text(&block->text), &(size_t){block->text.length});
-    json_object *arguments = text ? json_tokener_parse(text) : NULL, *input = any_at(arguments, "input");
-    out->failed |= !text;
+    size_t length = block->text.length;
+    char *text = spell_pairs_as_utf8(writer_text(&block->text), &length);
+    ParsedJson arguments = parse_json_checked(text, text ? length : 0, JSON_TOKENER_DEFAULT_DEPTH, 0);
+    json_object *input = any_at(arguments.value, "input");
+    out->failed |= !text || arguments.lacks_memory;
     free(text);
     if (is_string(input))
         emit(out, "%j", input);
     else
         emit(out, "%S", block->text.data, block->text.length);
-    json_object_put(arguments);
+    json_object_put(arguments.value);
 }
 
 static void emit_call(Answer *answer, const Block *block) {

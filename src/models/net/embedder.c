@@ -1,6 +1,7 @@
 #include "models/net/embedder.h"
 
 #include "base/sizes.h"
+#include "private/json_checked.h"
 
 enum { MAX_MODULES = 64, NO_TRUNCATION = 1 << 30 };
 
@@ -217,9 +218,13 @@ static void exchange_settings(Block b) {
     Text stored = text_setting(b, "embedder.settings", "");
     if (stored.length && !embedder->settings)
         embedder->settings = json_parse_object(stored, b.net->error);
-    const char *text = transcribes(b) && embedder->settings ? json_object_to_json_string(embedder->settings) : NULL;
+    if (!transcribes(b) || !embedder->settings)
+        return;
+    const char *text = print_json_checked(embedder->settings, JSON_C_TO_STRING_SPACED);
     if (text)
         state_text(b, "embedder.settings", text_of(text));
+    else
+        fail_memory(b.net->error);
 }
 
 static int pooling_type(const Model *model, Value output) {

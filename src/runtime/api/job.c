@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "private/json_checked.h"
+
 void *job_open(size_t size, inlay_job kind, inlay_model *model, Error *error) {
     inlay_job *job = check_given(model, "model", error) ? calloc(1, size) : NULL;
     if (!job) {
@@ -52,9 +54,8 @@ char *inlay_job_summary(inlay_job *job) {
     if (!check_given(job, "job", &error))
         return report_null(&error);
     json_object *summary = json_object_new_object();
-    const char *text = summary && job->describe(job, summary)
-                           ? json_object_to_json_string_ext(summary, JSON_C_TO_STRING_NOSLASHESCAPE)
-                           : NULL;
+    const char *text =
+        summary && job->describe(job, summary) ? print_json_checked(summary, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
     Buffer out = {0};
     if (!text || !buffer_append_text(&out, text_of(text)))
         fail_memory(&error);

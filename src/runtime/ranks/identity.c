@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "graph/store.h"
+#include "private/json_checked.h"
 #include "private/system.h"
 
 // Files up to the first size are compared whole. Beyond it, that would have every rank read every other's layers.
@@ -34,8 +35,7 @@ static uint64_t digest_samples(uint64_t digest, const Source *source, const Mapp
     return digest_mapped(digest, file->bytes, header);
 }
 
-static uint64_t digest_files(const Source *source) {
-    const char *config = source->config ? json_object_to_json_string(source->config) : "";
+static uint64_t digest_files(const Source *source, const char *config) {
     uint64_t digest = XXH3_64bits_withSeed(config, strlen(config), source->file_bytes);
     for (size_t i = 0; i < BUFFER_COUNT(&source->files, Mapping); i++) {
         const Mapping *file = &BUFFER_ITEMS(&source->files, Mapping)[i];
@@ -49,8 +49,10 @@ bool identity_find(Identity *identity, const Source *source, const Graph *graph,
     Buffer text = {0};
     CacheLayout cache = cache_layout_measure(graph, NULL);
     graph_dump(graph, &text);
-    bool written = buffer_append(&text, cache.part_bytes, sizeof cache.part_bytes) && !text.failed;
-    *identity = (Identity){digest_files(source), XXH3_64bits_withSeed(text.data, text.length, context)};
+    const char *config = source->config ? print_json_checked(source->config, JSON_C_TO_STRING_SPACED) : "";
+    bool written = buffer_append(&text, cache.part_bytes, sizeof cache.part_bytes) && config;
+    if (written)
+        *identity = (Identity){digest_files(source, config), XXH3_64bits_withSeed(text.data, text.length, context)};
     buffer_free(&text);
     return written || fail_memory(error);
 }

@@ -15,7 +15,7 @@ static bool append_digit(uint64_t *digits, int digit) {
 }
 
 // Any other character counts as the point, which printf spells by locale.
-static bool decimal_parse(const char *text, Decimal *out) {
+bool decimal_parse(const char *text, Decimal *out) {
     Decimal value = {.sign = *text == '-' ? -1 : 1};
     int64_t zeros = 0, exponent = 0;
     bool is_fraction = false;
@@ -32,11 +32,6 @@ static bool decimal_parse(const char *text, Decimal *out) {
     value.exponent = (int32_t)exponent;
     *out = value.digits ? value : (Decimal){0};
     return !value.digits || llabs(exponent) <= MAX_EXPONENT;
-}
-
-bool decimal_of_json(json_object *number, Decimal *out) {
-    const char *text = json_object_get_string(number);
-    return text && isfinite(json_object_get_double(number)) && decimal_parse(text, out);
 }
 
 // The digit that counts 10^power.

@@ -1,7 +1,6 @@
 // Exact decimal numbers, and the automata that spell those in a range.
 #pragma once
 
-#include "files/json.h"
 #include "text/grammar/automaton.h"
 
 // sign × digits × 10^exponent, where `digits` ends in no zero. All three are 0 for zero.
@@ -11,7 +10,7 @@ typedef struct {
 } Decimal;
 
 // False for what is not finite, has more digits than 64 bits hold, or lies outside a double's range.
-bool decimal_of_json(json_object *number, Decimal *out);
+bool decimal_parse(const char *text, Decimal *out);
 int decimal_compare(Decimal a, Decimal b);
 
 typedef struct {

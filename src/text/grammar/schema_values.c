@@ -1,8 +1,10 @@
 // The rule for terms that leave no choice open, and in particular for strings and numbers.
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/sizes.h"
+#include "private/json_checked.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/schema.h"
 #include "text/tokenizer/unicode.h"
@@ -50,7 +52,10 @@ static Decimal read_number(Compiler *compiler, json_object *number, const char *
     Decimal value = {0};
     bool is_clamped = json_is(number, json_type_int) && ((side <= 0 && json_object_get_uint64(number) == UINT64_MAX) ||
                                                          (side >= 0 && json_object_get_int64(number) == INT64_MIN));
-    if (is_clamped || !decimal_of_json(number, &value))
+    const char *text = print_json_checked(number, JSON_C_TO_STRING_PLAIN);
+    if (!text)
+        refuse_schema(compiler, "out of memory");
+    else if (is_clamped || !isfinite(json_object_get_double(number)) || !decimal_parse(text, &value))
         refuse_schema(compiler, "a number in \"%s\" has more than 19 digits, or is out of range", name);
     return value;
 }
@@ -171,7 +176,7 @@ static void demand_none_of(Compiler *compiler, Wording *wording, const Buffer *e
 }
 
 static Rule spell_json(Compiler *compiler, json_object *value) {
-    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = print_json_checked(value, JSON_C_TO_STRING_NOSLASHESCAPE);
     return text ? grammar_text(compiler->grammar, text_of(text)) : refuse_schema(compiler, "out of memory");
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "private/json_checked.h"
 #include "text/tools/plan.h"
 
 static bool has_role(json_object *message, const char *role) {
@@ -160,7 +161,7 @@ typedef struct {
 } Writer;
 
 static void write_json(Writer *writer, json_object *value) {
-    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = print_json_checked(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
     writer->failed |= !text || !buffer_append_text(&writer->text, text_of(text));
 }
 

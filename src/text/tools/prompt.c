@@ -1,4 +1,5 @@
 // The prompt for a plan: the request in the template's terms, and where the prompt leaves the model's thinking.
+#include "private/json_checked.h"
 #include "text/tools/history.h"
 #include "text/tools/plan.h"
 
@@ -16,7 +17,7 @@ static bool add_whole_tool(json_object *tools, json_object *given) {
     json_object *function = json_shallow_copy(function_of(given));
     return json_put(tool, "function", function) &&
            put_unless_given(function, "description", json_object_new_string("")) &&
-           put_unless_given(function, "parameters", json_tokener_parse("{\"type\":\"object\",\"properties\":{}}"));
+           put_unless_given(function, "parameters", parse_own_json("{\"type\":\"object\",\"properties\":{}}"));
 }
 
 static bool complete_tools(json_object *request, json_object *given) {

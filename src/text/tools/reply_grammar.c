@@ -1,6 +1,7 @@
 #include "text/tools/reply_grammar.h"
 
 #include "base/sizes.h"
+#include "private/json_checked.h"
 
 typedef struct {
     Grammar *grammar;
@@ -51,8 +52,8 @@ static void prepare_arguments(Builder *builder) {
         builder->style.after_key = joined(builder, tags->after_key, tags->before_value, tags->padding);
         builder->style.after_value = joined(builder, tags->padding, tags->after_value, tags->padding);
     }
-    builder->any_arguments = json_tokener_parse("{\"additionalProperties\":true}");
-    builder->no_arguments = json_tokener_parse("{\"additionalProperties\":false}");
+    builder->any_arguments = parse_own_json("{\"additionalProperties\":true}");
+    builder->no_arguments = parse_own_json("{\"additionalProperties\":false}");
     builder->failed |= !builder->any_arguments || !builder->no_arguments;
 }
 
