@@ -47,8 +47,9 @@ void blueprint_put(Blueprint *blueprint, Field field) {
 
 static void *put_items(Blueprint *blueprint, const char *key, FieldType type, bool is_array, size_t count) {
     void *items = blueprint_allocate(blueprint, count, type == FIELD_STRING ? sizeof(Text) : field_type_bytes(type));
-    if (items)
-        blueprint_put(blueprint, (Field){blueprint_keep(blueprint, text_of(key)), type, is_array, count, items, items});
+    Text kept = blueprint_keep(blueprint, text_of(key));
+    if (items && kept.length)
+        blueprint_put(blueprint, (Field){kept, type, is_array, count, items, items});
     return items;
 }
 

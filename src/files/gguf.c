@@ -1,6 +1,7 @@
 // GGUF, versions 2 and 3:
 //
 //     "GGUF" | version u32 | tensor count u64 | field count u64 | fields | tensor entries | padding | data
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -226,7 +227,7 @@ static bool read_other_parts(Source *source, const Part *given, Buffer *tensors,
         if (!path)
             return fail_memory(error);
         Part part = *given;
-        if (access(path, F_OK) != 0)
+        if (access(path, F_OK) != 0 && errno == ENOENT)
             return fail(error, "%s: part %d of %d is missing", path, i + 1, count);
         if (i != given->index && !read_part(source, path, &part, tensors, error))
             return false;

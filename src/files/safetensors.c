@@ -1,6 +1,7 @@
 // A folder of config.json and safetensors files:
 //
 //     header length u64 | {"name": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [0, 12]}, ...} | data
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -115,7 +116,7 @@ static bool read_shard(Source *source, const char *name, Buffer *tensors, Error 
     const char *path = arena_print(&source->arena, "%s/%s", source->folder, name);
     if (!path)
         return fail_memory(error);
-    if (access(path, F_OK) != 0)
+    if (access(path, F_OK) != 0 && errno == ENOENT)
         return fail(error, "%s: this shard is missing", path);
     return read_file(source, path, tensors, error);
 }
@@ -154,10 +155,10 @@ static bool read_indexed(Source *source, json_object *index, const char *file, B
     return !failed(error);
 }
 
-static bool has_file(const Source *source, const char *name) {
+static bool has_file(const Source *source, const char *name, Error *error) {
     Arena arena = {0};
     const char *path;
-    bool found = source_side_path(source, name, &arena, &path, &(Error){0}) && path;
+    bool found = source_side_path(source, name, &arena, &path, error) && path;
     arena_free(&arena);
     return found;
 }
@@ -169,7 +170,7 @@ bool source_require_model(const Source *source, Error *error) {
         return fail(error, "the folder has no config.json (for a GGUF model, name the file)");
     if (source->file_bytes)
         return true;
-    if (has_file(source, "pytorch_model.bin"))
+    if (has_file(source, "pytorch_model.bin", error))
         return fail(error, "pickled weights (pytorch_model.bin) are not supported: save them as safetensors");
     return fail(error, "the folder has neither model.safetensors nor " INDEX_NAME);
 }
@@ -177,10 +178,11 @@ bool source_require_model(const Source *source, Error *error) {
 bool safetensors_read(Source *source, const char *file, Buffer *tensors, Error *error) {
     if (!source_side_json(source, "config.json", &source->config, error))
         return false;
-    if (!source->config && !has_file(source, "tokenizer.json") && !has_file(source, "tokenizer_config.json"))
+    if (!source->config && !has_file(source, "tokenizer.json", error) &&
+        !has_file(source, "tokenizer_config.json", error))
         return source_require_model(source, error) || fail_in(error, "%s", source->folder);
     json_object *index = NULL;
-    if ((!file && !source_side_path(source, "model.safetensors", &source->arena, &file, error)) ||
+    if (failed(error) || (!file && !source_side_path(source, "model.safetensors", &source->arena, &file, error)) ||
         !source_side_json(source, INDEX_NAME, &index, error))
         return false;
     if (!index)

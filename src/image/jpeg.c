@@ -22,6 +22,8 @@ static void give_up(j_common_ptr jpeg) {
     Reader *reader = (Reader *)jpeg;
     char cause[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, cause);
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        fail_memory(reader->error);
     error_set(reader->error, "the JPEG image is damaged or of an unknown kind: %s", cause);
     longjmp(reader->escape, 1);
 }

@@ -1,10 +1,19 @@
 #include <png.h>
+#include <stdlib.h>
 
 #include "image/decoders.h"
 
 static void give_up(png_structp png, const char *cause) {
     error_set(png_get_error_ptr(png), "the PNG image is damaged: %s", cause);
     png_longjmp(png, 1);
+}
+
+// libpng would call the image damaged, or go on without a chunk such as the one that turns it.
+static png_voidp allocate(png_structp png, png_alloc_size_t size) {
+    void *memory = malloc(size);
+    if (!memory)
+        fail_memory(png_get_mem_ptr(png));
+    return memory;
 }
 
 static void ignore_warning(png_structp png, const char *warning) {
@@ -54,9 +63,10 @@ static bool read_or_escape(png_structp png, png_infop info, Decoded *decoded, Te
 }
 
 bool decode_png(Decoded *decoded, Text file, Error *error) {
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, give_up, ignore_warning);
+    png_structp png =
+        png_create_read_struct_2(PNG_LIBPNG_VER_STRING, error, give_up, ignore_warning, error, allocate, NULL);
     png_infop info = png_create_info_struct(png);
     bool valid = info ? read_or_escape(png, info, decoded, &file, error) : fail_memory(error);
     png_destroy_read_struct(&png, &info, NULL);
-    return valid;
+    return valid && !failed(error);
 }

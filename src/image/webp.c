@@ -1,7 +1,13 @@
 // libwebp's animation decoder reads still images too, as one frame.
+#include <errno.h>
 #include <webp/demux.h>
 
 #include "image/decoders.h"
+
+// Only errno tells whether the decoder failed for lack of memory.
+static bool fail_decoding(const char *cause, Error *error) {
+    return errno == ENOMEM ? fail_memory(error) : fail(error, "the WebP image is %s", cause);
+}
 
 static int find_orientation(const WebPDemuxer *demuxer) {
     WebPChunkIterator exif;
@@ -17,7 +23,7 @@ static bool read_first_frame(WebPAnimDecoder *decoder, Decoded *decoded, Error *
     uint8_t *pixels;
     int time;
     if (!WebPAnimDecoderGetInfo(decoder, &info) || !WebPAnimDecoderGetNext(decoder, &pixels, &time))
-        return fail(error, "the WebP image is damaged: its pixels cannot be decoded");
+        return fail_decoding("damaged: its pixels cannot be decoded", error);
     if (!image_allocate(&decoded->image, info.canvas_width, info.canvas_height, CHANNELS, error))
         return false;
     image_flatten(&decoded->image, pixels);
@@ -32,9 +38,10 @@ bool decode_webp(Decoded *decoded, Text file, Error *error) {
         return fail(error, "the WebP image is damaged: its header is not valid");
     if (!image_check_size(width, height, error))
         return false;
+    errno = 0;
     WebPAnimDecoder *decoder = WebPAnimDecoderNew(&data, NULL);
     if (!decoder)
-        return fail(error, "the WebP image is damaged or cut short");
+        return fail_decoding("damaged or cut short", error);
     bool valid = read_first_frame(decoder, decoded, error);
     WebPAnimDecoderDelete(decoder);
     return valid;

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/mishap.h"
 #include "base/sizes.h"
 #include "graph/ops.h"
 #include "models/net/transcript.h"
@@ -108,6 +109,13 @@ static bool is_own(const Field *field) {
            !matches_any(standard_keys, strchr(field->key.data, '.') + 1);
 }
 
+// False without an error where the file would give another model.
+static bool still_gives_same_model(const Transcription *transcription, Error *error) {
+    Error difference = {0};
+    bool same = gives_same_model(transcription, &difference);
+    return check_no_mishap(&difference, error) && same;
+}
+
 // Usually none is needed, so that is tried first.
 static bool keep_needed_keys(Transcription *transcription, Error *error) {
     Blueprint *blueprint = &transcription->text;
@@ -118,20 +126,20 @@ static bool keep_needed_keys(Transcription *transcription, Error *error) {
             own[count++] = BUFFER_ITEMS(&blueprint->fields, Field)[i];
     for (size_t i = 0; i < count; i++)
         blueprint_remove(blueprint, own[i].key);
-    if (gives_same_model(transcription, &(Error){0}))
-        return true;
+    if (still_gives_same_model(transcription, error) || failed(error))
+        return !failed(error);
     for (size_t i = 0; i < count; i++)
         blueprint_put(blueprint, own[i]);
     if (!gives_same_model(transcription, error))
-        return fail_in(error, "GGUF cannot hold this model");
-    for (size_t i = 0; i < count; i++) {
+        return !is_mishap(error) && fail_in(error, "GGUF cannot hold this model");
+    for (size_t i = 0; i < count && !failed(error); i++) {
         blueprint_remove(blueprint, own[i].key);
-        if (gives_same_model(transcription, &(Error){0}))
+        if (still_gives_same_model(transcription, error))
             continue;
         blueprint_put(blueprint, own[i]);
         buffer_print(&transcription->own_keys, "%s%s", transcription->own_keys.length ? ", " : "", own[i].key.data);
     }
-    return !transcription->own_keys.failed || fail_memory(error);
+    return !failed(error) && (!transcription->own_keys.failed || fail_memory(error));
 }
 
 // Other engines want these even of a model that has no use for them.

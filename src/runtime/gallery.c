@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <xxhash.h>
 
+#include "base/mishap.h"
 #include "runtime/picture_encoder.h"
 
 typedef struct Entry {
@@ -66,6 +67,13 @@ const ImageEncoder *gallery_encoder(Gallery *gallery, Error *error) {
                     image_encoder_record(&gallery->encoder, gallery->model, gallery->source, gallery->mmproj, error);
     pthread_mutex_unlock(&gallery->lock);
     return recorded ? &gallery->encoder : NULL;
+}
+
+const ImageEncoder *gallery_encoder_if_any(Gallery *gallery, Error *error) {
+    Error blindness = {0};
+    const ImageEncoder *encoder = gallery_encoder(gallery, &blindness);
+    check_no_mishap(&blindness, error);
+    return encoder;
 }
 
 // These two need the lock.

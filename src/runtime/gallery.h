@@ -28,6 +28,7 @@ void gallery_close(Gallery *gallery); // After every picture is released.
 
 // Records the encoder's graphs, if this is the first call. NULL where the model takes no images.
 const ImageEncoder *gallery_encoder(Gallery *gallery, Error *error);
+const ImageEncoder *gallery_encoder_if_any(Gallery *gallery, Error *error); // Only a mishap is an error.
 
 // Decodes and resizes an image file, unless it is already held. `previous` is the token before it.
 Picture *gallery_add(Gallery *gallery, Text file, int32_t previous, Error *error);

@@ -41,8 +41,9 @@ bool generation_start(Generation *generation, Error *error) {
     if (generation->sampler)
         return true;
     int64_t seed = (int64_t)((uint64_t)request->seed + generation->index);
-    generation->sampler = sampler_open(&request->sampling, seed, request->language.vocabulary_size, error);
-    if (!generation->sampler || !buffer_append_text(&generation->tokens, buffer_text(&request->prompt)))
+    // The sampler comes last, since having one means having started.
+    if (!buffer_append_text(&generation->tokens, buffer_text(&request->prompt)) ||
+        !(generation->sampler = sampler_open(&request->sampling, seed, request->language.vocabulary_size, error)))
         return fail_memory(error);
     generation->stream.stops = BUFFER_ITEMS(&request->stops, Text);
     generation->stream.stop_count = BUFFER_COUNT(&request->stops, Text);

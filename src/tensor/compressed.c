@@ -1,5 +1,6 @@
 #include "tensor/compressed.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,8 +74,10 @@ bool compressed_write(const Descriptor *weights, const void *data, const inlay_c
     for (int64_t i = 0; done && i < tile_count(&header); i++) {
         Tile tile = tile_at(&header, i);
         gather_tile(weights, data, tile, plain);
+        errno = 0;
         int32_t size = codec->compress(plain, (int32_t)tile.bytes, plain + tile.bytes, (int32_t)tile.bytes - 1);
-        done = size > 0 ? buffer_append(out, plain + tile.bytes, size) : buffer_append(out, plain, tile.bytes);
+        done = size > 0 ? buffer_append(out, plain + tile.bytes, size)
+                        : errno != ENOMEM && buffer_append(out, plain, tile.bytes);
         memcpy(out->data + sizeof header + i * sizeof(uint64_t), &(uint64_t){out->length}, sizeof(uint64_t));
     }
     free(plain);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/mishap.h"
 #include "files/blueprint.h"
 #include "files/impostor.h"
 #include "files/source.h"
@@ -72,8 +73,8 @@ static bool compile(ChatTemplate *chat, VariantIndex index, Text source, Error *
         source = text_of(world_template);
     if (!refuse_impostor(source, error) || !(variant->jinja = jinja_compile(source, error)))
         return false;
-    variant->habits = template_habits(variant->jinja, source, chat->tokens);
-    return buffer_append_text(&variant->source, source) || fail_memory(error);
+    variant->habits = template_habits(variant->jinja, source, chat->tokens, error);
+    return !failed(error) && (buffer_append_text(&variant->source, source) || fail_memory(error));
 }
 
 static bool read_metadata(ChatTemplate *chat, const Source *source, Error *error) {
@@ -226,10 +227,12 @@ static bool render(const Jinja *jinja, const Conversation *conversation, ChatPro
 }
 
 // Whether the prompt is as long without the tools. Its text could differ in the time of day alone.
-static bool ignores_tools(const Jinja *jinja, Conversation conversation, const ChatPrompt *prompt) {
+static bool ignores_tools(const Jinja *jinja, Conversation conversation, const ChatPrompt *prompt, Error *error) {
     ChatPrompt without = {0};
+    Error refusal = {0};
     conversation.omits_tools = true;
-    bool ignores = render(jinja, &conversation, &without, &(Error){0}) && without.text.length == prompt->text.length;
+    bool ignores = render(jinja, &conversation, &without, &refusal) && without.text.length == prompt->text.length;
+    check_no_mishap(&refusal, error);
     chat_prompt_free(&without);
     return ignores;
 }
@@ -260,8 +263,8 @@ bool chat_template_render(const ChatTemplate *chat, json_object *request, ChatPr
         return false;
     if (!render(variant->jinja, &conversation, prompt, error))
         return text_starts_with(text_of(error->message), text_of("line ")) && fail_in(error, "chat template");
-    prompt->tools_ignored = has_tools && ignores_tools(variant->jinja, conversation, prompt);
-    if (conversation.marks_end && !cut_at_mark(prompt, error)) {
+    prompt->tools_ignored = has_tools && ignores_tools(variant->jinja, conversation, prompt, error);
+    if (failed(error) || (conversation.marks_end && !cut_at_mark(prompt, error))) {
         chat_prompt_free(prompt);
         return false;
     }

@@ -33,4 +33,4 @@ typedef struct {
 void conversation_inputs(Run *run, Dict *variables, const void *context);
 
 // Renders small conversations, and sees what becomes of them.
-TemplateHabits template_habits(const Jinja *jinja, Text source, json_object *tokens);
+TemplateHabits template_habits(const Jinja *jinja, Text source, json_object *tokens, Error *error);

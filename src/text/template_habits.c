@@ -1,4 +1,5 @@
 // Finds out what a template cannot take, by giving it marked words and looking for them in the prompt.
+#include "base/mishap.h"
 #include "text/conversation.h"
 
 // The probes are JSON. Each "@" begins a word that must reach the prompt.
@@ -23,6 +24,7 @@ typedef struct {
     json_object *tokens;
     TemplateHabits habits;
     bool has_tools;
+    Error *error;
 } Prober;
 
 // From worst to best. A word is garbled when the dict around it was printed.
@@ -43,13 +45,16 @@ static Outcome judge(Text prompt, const char *messages) {
 
 static Outcome probe(const Prober *prober, const char *messages) {
     Buffer json = {0}, prompt = {0}, plain = {0};
-    Error ignored = {0};
-    buffer_print(&json, "{\"messages\":[%s],\"tools\":[%s]}", messages, prober->has_tools ? TOOL : "");
-    Conversation conversation = {json_parse(buffer_text(&json), &ignored), prober->tokens, prober->habits,
+    Error refusal = {0};
+    if (!buffer_print(&json, "{\"messages\":[%s],\"tools\":[%s]}", messages, prober->has_tools ? TOOL : ""))
+        fail_memory(&refusal);
+    Conversation conversation = {json_parse(buffer_text(&json), &refusal), prober->tokens, prober->habits,
                                  .adds_generation_prompt = true};
-    Outcome outcome = jinja_render(prober->jinja, conversation_inputs, &conversation, &prompt, &plain, &ignored)
+    Outcome outcome = conversation.request &&
+                              jinja_render(prober->jinja, conversation_inputs, &conversation, &prompt, &plain, &refusal)
                           ? judge(buffer_text(&prompt), messages)
                           : OUTCOME_FAILED;
+    check_no_mishap(&refusal, prober->error);
     json_object_put(conversation.request);
     buffer_free(&json);
     buffer_free(&prompt);
@@ -79,10 +84,10 @@ static TemplateHabits find_call_habits(Prober prober) {
     return best;
 }
 
-TemplateHabits template_habits(const Jinja *jinja, Text source, json_object *tokens) {
-    Prober prober = {jinja, tokens, .has_tools = false};
+TemplateHabits template_habits(const Jinja *jinja, Text source, json_object *tokens, Error *error) {
+    Prober prober = {jinja, tokens, .has_tools = false, error};
     prober.has_tools = probe(&prober, QUESTION) == OUTCOME_FAILED; // A template for tool use may insist on them.
-    Prober with_tools = {jinja, tokens, .has_tools = true};
+    Prober with_tools = {jinja, tokens, .has_tools = true, error};
     TemplateHabits habits = with_tools.habits = find_call_habits(with_tools);
 
     habits.lacks_user =

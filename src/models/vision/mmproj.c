@@ -1,8 +1,11 @@
 #include "models/vision/mmproj.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
+
+#include "base/mishap.h"
 
 typedef struct {
     const Source *model;
@@ -11,6 +14,7 @@ typedef struct {
     Source *best;
     bool is_ambiguous;
     Error rejection; // Of the first file that does not fit.
+    Error *error;    // A file that could not be looked at may be the one that fits best.
 } Search;
 
 static Text text_at(const Source *source, const char *key) {
@@ -49,6 +53,7 @@ static void consider(Search *search, const char *path) {
     Error error = {0};
     Source *file = open_fitting(path, search->type, search->width, &error), *best = search->best;
     if (!file) {
+        check_no_mishap(&error, search->error);
         error_set(&search->rejection, "%s", error.message);
         return;
     }
@@ -73,7 +78,10 @@ static bool search_folder(Search *search, const char *relative, Error *error) {
     const char *folder = arena_print(&arena, "%.*s%s", slash ? (int)(slash + 1 - model) : 0, model, relative);
     struct dirent **entries = NULL;
     int count = folder ? scandir(*folder ? folder : ".", &entries, is_mmproj, alphasort) : 0;
-    bool complete = folder != NULL;
+    Error unread = {0};
+    if (count < 0)
+        error_set(&unread, "%s: %s", *folder ? folder : ".", strerror(errno));
+    bool complete = check_no_mishap(&unread, error) && folder;
     for (int i = 0; i < count; i++) {
         const char *path = arena_print(&arena, "%s%s", folder, entries[i]->d_name);
         if (path)
@@ -110,13 +118,20 @@ static void search_manifests(Search *search) {
     int store = (int)(name - model);
     const char *pattern = arena_print(&arena, "%.*smanifests/*/*/*/*", store, model);
     glob_t manifests = {0};
-    size_t count = pattern && glob(pattern, 0, NULL, &manifests) == 0 ? manifests.gl_pathc : 0;
-    for (size_t i = 0; i < count; i++) {
-        json_object *manifest = json_read(manifests.gl_pathv[i], &(Error){0});
+    errno = 0;
+    int status = pattern ? glob(pattern, 0, NULL, &manifests) : GLOB_NOSPACE;
+    if (status == GLOB_NOSPACE || (status != 0 && errno == ENOMEM))
+        fail_memory(search->error);
+    for (size_t i = 0; status == 0 && i < manifests.gl_pathc; i++) {
+        Error damage = {0};
+        json_object *manifest = json_read(manifests.gl_pathv[i], &damage);
+        check_no_mishap(&damage, search->error);
         Text hash = layer_hash(manifest, "application/vnd.ollama.image.projector");
         bool is_own = text_is(layer_hash(manifest, "application/vnd.ollama.image.model"), name + strlen(blob));
         const char *path = arena_print(&arena, "%.*s%s%.*s", store, model, blob, TEXT_ARGUMENTS(hash));
-        if (is_own && hash.length && path)
+        if (!path)
+            fail_memory(search->error);
+        else if (is_own && hash.length)
             consider(search, path);
         json_object_put(manifest);
     }
@@ -127,7 +142,7 @@ static void search_manifests(Search *search) {
 Source *mmproj_open(const Source *model, const char *path, const char *type, int width, Error *error) {
     if (path)
         return open_fitting(path, type, width, error);
-    Search search = {model, type, .width = width};
+    Search search = {model, type, .width = width, .error = error};
     search_manifests(&search);
     // Repositories give a split model a folder of its own.
     if (search_folder(&search, "", error) && !search.best && BUFFER_COUNT(&model->files, Mapping) > 1)

@@ -152,9 +152,10 @@ static bool open_calibration(Conversion *conversion, const Options *options, Err
 }
 
 static bool note_separate_encoder(Conversion *conversion, Error *error) {
-    const ImageEncoder *encoder = gallery_encoder(conversion->job.model->gallery, &(Error){0});
-    return !encoder || !encoder->mmproj ||
-           add_note(conversion,
+    const ImageEncoder *encoder = gallery_encoder_if_any(conversion->job.model->gallery, error);
+    if (!encoder || !encoder->mmproj)
+        return !failed(error);
+    return add_note(conversion,
                     arena_print(&conversion->arena, "for images, keep %s beside the new file", encoder->mmproj->path),
                     error);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "backend/openvino/openvino.h"
+#include "base/mishap.h"
 #include "files/json_build.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
@@ -116,6 +117,7 @@ char *inlay_model_describe(inlay_model *model) {
                  model->source->file_bytes);
     Error blindness = {0};
     const ImageEncoder *encoder = gallery_encoder(model->gallery, &blindness);
+    check_no_mishap(&blindness, &error);
     describe_memory(model, encoder, &out);
     if (encoder) {
         describe_encoder(model->source, encoder, &out);

@@ -27,8 +27,8 @@ size_t encoder_bytes(const Source *source, const ImageEncoder *encoder, size_t *
 }
 
 // An image encoder and a draft model are held whole.
-static size_t companion_bytes(const inlay_model *model) {
-    const ImageEncoder *encoder = gallery_encoder(model->gallery, &(Error){0});
+static size_t companion_bytes(const inlay_model *model, Error *error) {
+    const ImageEncoder *encoder = gallery_encoder_if_any(model->gallery, error);
     size_t parameters;
     return (encoder ? encoder_bytes(model->source, encoder, &parameters) : 0) +
            (model->draft ? model->draft->memory.footprint.held : 0);
@@ -37,7 +37,9 @@ static size_t companion_bytes(const inlay_model *model) {
 static bool plan_beside(inlay_model *model, int cache_tokens, Error *error) {
     MemoryPlan *plan = &model->memory;
     Graph *graph = &model->recorded.graph;
-    const size_t companions = companion_bytes(model);
+    const size_t companions = companion_bytes(model, error);
+    if (failed(error))
+        return false;
     plan->cache_tokens = cache_tokens;
     plan->cache_room = model->recorded.embedder.task == TASK_GENERATE ? cache_sizes(graph, cache_tokens).most : 0;
     graph->budget = larger(1, plan->budget - (int64_t)(plan->cache_room + companions));

@@ -47,6 +47,17 @@ static bool load_draft(const inlay_model *model, Error *error) {
     return check_same_tokens(model, model->draft, error) && model_load(model->draft, PART_ENGINE, error);
 }
 
+static bool load_template(inlay_model *model, Error *error) {
+    if (!chat_template_open(&model->chat, model->source, model->tokenizer, error) || !model->chat)
+        return !failed(error);
+    model->style = chat_style(model->chat);
+    if (!model->style.failed)
+        return true;
+    chat_template_close(model->chat);
+    model->chat = NULL;
+    return fail_memory(error);
+}
+
 static bool load_part(inlay_model *model, int part, Error *error) {
     switch (part) {
     case PART_GRAPH:
@@ -54,9 +65,7 @@ static bool load_part(inlay_model *model, int part, Error *error) {
     case PART_TOKENIZER:
         return (model->tokenizer = tokenizer_open(model->source, error)) != NULL;
     case PART_TEMPLATE:
-        if (chat_template_open(&model->chat, model->source, model->tokenizer, error) && model->chat)
-            model->style = chat_style(model->chat);
-        return !failed(error);
+        return load_template(model, error);
     case PART_CONFIG:
         if (model->recorded.embedder.task != TASK_GENERATE)
             return true;

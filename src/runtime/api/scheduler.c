@@ -1,6 +1,7 @@
 // Schedulers through the public interface.
 #include <stdlib.h>
 
+#include "base/mishap.h"
 #include "base/processor.h"
 #include "base/sizes.h"
 #include "graph/step.h"
@@ -109,8 +110,7 @@ inlay_reply *inlay_scheduler_submit(inlay_scheduler *scheduler, const char *requ
     inlay_refusal why = {0};
     inlay_reply *reply = check_given(scheduler, "scheduler", &error) ? submit(scheduler, request, &why, &error) : NULL;
     if (!reply && !why.kind)
-        why.kind =
-            text_ends_with(text_of(error.message), text_of("out of memory")) ? INLAY_OUT_OF_MEMORY : INLAY_BAD_REQUEST;
+        why.kind = is_lack_of_memory(&error) ? INLAY_OUT_OF_MEMORY : INLAY_BAD_REQUEST;
     if (!reply && scheduler)
         scheduler_count_refusal(scheduler->scheduler);
     if (refusal)

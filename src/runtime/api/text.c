@@ -74,7 +74,7 @@ char *inlay_model_capabilities(inlay_model *model) {
     describe_capability(&out, "chat", chats);
     describe_capability(&out, "tools", chats);
     describe_capability(&out, "reasoning", chats && model->style.thinks);
-    describe_capability(&out, "images", chats && gallery_encoder(model->gallery, &(Error){0}));
+    describe_capability(&out, "images", chats && gallery_encoder_if_any(model->gallery, &error));
     describe_capability(&out, "embedding", task == TASK_EMBED);
     describe_capability(&out, "rerank", task == TASK_RERANK);
     if (chats)

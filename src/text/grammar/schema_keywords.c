@@ -1,4 +1,5 @@
 // Which keywords there are, and what their values look like.
+#include <errno.h>
 #include <math.h>
 
 #include "base/sizes.h"
@@ -240,8 +241,12 @@ json_object *follow_reference(Compiler *compiler, json_object *reference) {
     }
     json_object *target = NULL;
     if (workspace_check(compiler->workspace, &pointer) && spend(compiler->workspace, (int64_t)text.length) &&
-        json_pointer_get(compiler->root, buffer_text(&pointer).data, &target) != 0)
-        refuse_schema(compiler, "\"$ref\" points to nothing: %.*s", TEXT_ARGUMENTS(text));
+        json_pointer_get(compiler->root, buffer_text(&pointer).data, &target) != 0) {
+        if (errno == ENOMEM)
+            fail_memory(&compiler->workspace->error);
+        else
+            refuse_schema(compiler, "\"$ref\" points to nothing: %.*s", TEXT_ARGUMENTS(text));
+    }
     buffer_free(&pointer);
     return target;
 }

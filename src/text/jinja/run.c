@@ -46,7 +46,10 @@ void run_allow(Run *run, size_t bytes) {
 
 void *run_allocate(Run *run, size_t count, size_t size) {
     void *memory = arena_allocate(&run->arena, count, size);
-    if (!memory)
+    if (memory)
+        return memory;
+    size_t room = run->arena.limit - run->arena.reserved;
+    if (room < 1 << 20 || (size && count > room / size))
         run_fail(run, "out of memory: the template may use %zu MiB", run->arena.limit >> 20);
-    return memory;
+    run_fail(run, "out of memory");
 }

@@ -1,5 +1,6 @@
 #include "text/jinja/value.h"
 
+#include "base/mishap.h"
 #include "files/json.h"
 
 Value value_of_string(Run *run, String string) {
@@ -78,7 +79,10 @@ Value value_from_json(Run *run, json_object *json, bool from_request) {
 }
 
 Value value_parse_json(Run *run, Text text) {
-    json_object *json = json_parse(text, &(Error){0});
+    Error fault = {0};
+    json_object *json = json_parse(text, &fault);
+    if (is_mishap(&fault))
+        run_fail(run, "%s", fault.message);
     if (!json)
         return (Value){0};
     if (!run->documents)

@@ -67,6 +67,7 @@ static void translate_property(Translation *translation, char letter) {
     snprintf(as_script, sizeof as_script, "\\p{sc=%.*s}", TEXT_ARGUMENTS(name));
     int status;
     pcre2_code *script = compile(text_of(as_script), &status);
+    translation->out.failed |= !script && status == PCRE2_ERROR_HEAP_FAILED;
     buffer_print(&translation->out, "\\%c{%s", letter, script ? "sc=" : "");
     pcre2_code_free(script);
     copy_through(translation, '}');
@@ -160,6 +161,8 @@ bool pattern_compile(Pattern *pattern, Text expression, Error *error) {
     else
         *pattern = (Pattern){.code = compile(buffer_text(&translation.out), &status)};
     buffer_free(&translation.out);
+    if (status == PCRE2_ERROR_HEAP_FAILED)
+        return fail_memory(error);
     if (!pattern->code) {
         PCRE2_UCHAR cause[160] = "";
         pcre2_get_error_message(status, cause, sizeof cause);
@@ -187,6 +190,8 @@ static bool find_expression(Search *search, size_t from, Matcher *matcher, Error
     while (status == PCRE2_ERROR_JIT_STACKLIMIT && grow_stack(matcher));
     if (status == PCRE2_ERROR_NOMATCH)
         return false;
+    if (status == PCRE2_ERROR_NOMEMORY || (status == PCRE2_ERROR_JIT_STACKLIMIT && !matcher->stack))
+        return fail_memory(error);
     if (status < 0)
         return fail(error, "the tokenizer's pattern needs too much time or memory for this text");
     const size_t *offsets = pcre2_get_ovector_pointer(matcher->match);

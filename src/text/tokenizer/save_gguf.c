@@ -2,6 +2,7 @@
 // back, and must give the same ids.
 #include <stdlib.h>
 
+#include "base/mishap.h"
 #include "base/sizes.h"
 #include "files/blueprint.h"
 #include "text/tokenizer/parts.h"
@@ -34,9 +35,10 @@ static void cut_probe(const Splitter *splitter, size_t step_count, Buffer *words
     steps.count = step_count;
     Matcher matcher = {0};
     Splitting splitting = {&steps, take_word, words, &matcher, .error = error};
-    if (matcher_open(&matcher))
+    bool is_open = matcher_open(&matcher);
+    if (is_open)
         splitting_run(&splitting, text_of(probe), true);
-    else
+    if (!is_open || words->failed)
         fail_memory(error);
     splitting_free(&splitting);
     matcher_close(&matcher);
@@ -283,10 +285,12 @@ static bool reads_back(const Saver *saver, Text sample, Error *error) {
 }
 
 static bool save_first_that_fits(Saver *saver, Text sample) {
-    for (int form = 0; form < 2; form++) {
+    for (int form = 0; form < 2 && !failed(saver->error); form++) {
+        Error misfit = {0};
         blueprint_put_text(saver->out, KEY("model"), text_of(save_subwords(saver, form == 0)));
-        if (reads_back(saver, sample, form ? saver->error : &(Error){0}))
-            return true;
+        if (reads_back(saver, sample, form ? saver->error : &misfit))
+            return !failed(saver->error);
+        check_no_mishap(&misfit, saver->error);
     }
     return false;
 }
@@ -301,5 +305,5 @@ bool tokenizer_save(const Tokenizer *tokenizer, int32_t count, Blueprint *out, E
     bool saved = (!sample.failed || fail_memory(error)) && (!has_preset || save_preset(&saver)) &&
                  save_first_that_fits(&saver, buffer_text(&sample));
     buffer_free(&sample);
-    return saved || fail_in(error, "GGUF cannot hold this tokenizer");
+    return saved || (!is_mishap(error) && fail_in(error, "GGUF cannot hold this tokenizer"));
 }

@@ -163,7 +163,11 @@ bool tables_read_vocabulary(Text table, Vocabulary *vocabulary, Error *error) {
     Buffer scratch = {0};
     bool has_scores = table.data[0] == '[';
     for (size_t index = 0; !failed(error) && !take(&cursor, has_scores ? ']' : '}'); index++) {
-        if ((index && !take(&cursor, ',')) || !read_token(&cursor, has_scores, vocabulary, &scratch, error))
+        if ((index == 0 || take(&cursor, ',')) && read_token(&cursor, has_scores, vocabulary, &scratch, error))
+            continue;
+        if (scratch.failed)
+            fail_memory(error);
+        else
             error_set(error, "entry %zu of \"vocab\" is not a token with its %s", index, has_scores ? "score" : "id");
     }
     buffer_free(&scratch);
@@ -189,9 +193,14 @@ bool tables_read_merges(Text table, Subwords *subwords, Error *error) {
     if (!lookup_reserve(&subwords->merges, vocabulary_size(subwords->vocabulary)))
         return fail_memory(error);
     Buffer scratch[3] = {0};
-    for (uint32_t rank = 0; !failed(error) && !take(&cursor, ']'); rank++)
-        if ((rank && !take(&cursor, ',')) || !read_merge(&cursor, rank, subwords, scratch, error))
+    for (uint32_t rank = 0; !failed(error) && !take(&cursor, ']'); rank++) {
+        if ((rank == 0 || take(&cursor, ',')) && read_merge(&cursor, rank, subwords, scratch, error))
+            continue;
+        if (scratch[0].failed || scratch[1].failed)
+            fail_memory(error);
+        else
             error_set(error, "entry %u of \"merges\" is not a pair of tokens", rank);
+    }
     for (int i = 0; i < 3; i++)
         buffer_free(&scratch[i]);
     return !failed(error);

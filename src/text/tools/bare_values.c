@@ -1,5 +1,7 @@
 #include "text/tools/bare_values.h"
 
+#include <errno.h>
+
 #include "base/sizes.h"
 #include "text/tools/scanner.h"
 
@@ -11,6 +13,7 @@ enum { ANY_TYPE = 0xFF, MAX_VISITS = 256 };
 typedef struct {
     json_object *root;
     int visits; // References may form a loop.
+    bool failed;
 } Search;
 
 static Types type_bit(json_type type) {
@@ -28,11 +31,11 @@ static Types type_named(json_object *name) {
     return ANY_TYPE;
 }
 
-static json_object *referred(const Search *search, json_object *schema) {
+static json_object *referred(Search *search, json_object *schema) {
     Text reference = json_text(json_member(schema, "$ref"));
     json_object *target = NULL;
-    if (text_starts_with(reference, text_of("#")))
-        json_pointer_get(search->root, reference.data + 1, &target);
+    if (text_starts_with(reference, text_of("#")) && json_pointer_get(search->root, reference.data + 1, &target) != 0)
+        search->failed |= errno == ENOMEM;
     return target;
 }
 
@@ -84,7 +87,9 @@ static Text as_json(Text text) {
 }
 
 void append_bare_value(Buffer *out, Text text, json_object *parameters, const char *key) {
-    Types types = types_of(&(Search){.root = parameters}, parameters, key);
+    Search search = {.root = parameters};
+    Types types = types_of(&search, parameters, key);
+    out->failed |= search.failed;
     bool takes_string = types & type_bit(json_type_string);
     Scanner scanner = {.text = as_json(takes_string ? text : text_trim(text))};
     size_t start = out->length;

@@ -1,5 +1,6 @@
 #include "text/tools/calls.h"
 
+#include "base/mishap.h"
 #include "base/sizes.h"
 #include "text/tools/bare_values.h"
 
@@ -107,7 +108,10 @@ static bool read_arguments(CallReader *reader) {
 static json_object *read_string(CallReader *reader) {
     buffer_truncate(&reader->scratch, 0);
     bool valid = scan_peek(&reader->scanner) == '"' && scan_json(&reader->scanner, text_of(""), &reader->scratch);
-    return valid ? json_parse(buffer_text(&reader->scratch), &(Error){0}) : NULL;
+    Error fault = {0};
+    json_object *string = valid ? json_parse(buffer_text(&reader->scratch), &fault) : NULL;
+    reader->scratch.failed |= is_mishap(&fault);
+    return string;
 }
 
 static bool read_quoted_name(CallReader *reader) {

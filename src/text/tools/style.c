@@ -1,5 +1,6 @@
 #include "text/tools/style.h"
 
+#include "base/mishap.h"
 #include "base/sizes.h"
 #include "files/json.h"
 
@@ -83,11 +84,15 @@ static const ThinkingTags thinking_tags[] = {
     "\"required\":[\"key\"]}}}"
 
 // The prompt without its white space. It is empty if the template refuses.
-static Text probe(const ChatTemplate *chat, const char *messages, const char *tool, ChatPrompt *prompt) {
+static Text probe(ChatStyle *style, const ChatTemplate *chat, const char *messages, const char *tool,
+                  ChatPrompt *prompt) {
     Buffer json = {0};
     buffer_print(&json, "{\"messages\":[%s],\"tools\":[%s]}", messages, tool);
-    json_object *request = json_parse(buffer_text(&json), &(Error){0});
-    chat_template_render(chat, request, prompt, &(Error){0});
+    Error refusal = {0};
+    json_object *request = json_parse(buffer_text(&json), &refusal);
+    if (request)
+        chat_template_render(chat, request, prompt, &refusal);
+    style->failed |= json.failed || is_mishap(&refusal);
     json_object_put(request);
     buffer_free(&json);
     size_t kept = 0;
@@ -107,14 +112,14 @@ static const CallFormat *format_in(Text prompt) {
 
 static void find_format(ChatStyle *style, const ChatTemplate *chat) {
     ChatPrompt prompt = {0};
-    const CallFormat *format = format_in(probe(chat, ONE_CALL, TOOL, &prompt));
+    const CallFormat *format = format_in(probe(style, chat, ONE_CALL, TOOL, &prompt));
     style->is_native = format && (!format->has_recipient || style->has_channels);
     style->format = style->is_native ? format : &formats[0];
     if (style->is_native) {
-        Text without_tools = probe(chat, ONE_CALL, "", &prompt);
+        Text without_tools = probe(style, chat, ONE_CALL, "", &prompt);
         style->needs_tools = !text_holds(without_tools, "@first") || !text_holds(without_tools, "@result");
-        style->needs_single_calls = !text_holds(probe(chat, TWO_CALLS, TOOL, &prompt), "@second");
-        style->needs_whole_tools = !probe(chat, QUESTION, BARE_TOOL, &prompt).length;
+        style->needs_single_calls = !text_holds(probe(style, chat, TWO_CALLS, TOOL, &prompt), "@second");
+        style->needs_whole_tools = !probe(style, chat, QUESTION, BARE_TOOL, &prompt).length;
     }
     chat_prompt_free(&prompt);
 }

@@ -63,6 +63,7 @@ typedef struct {
     bool has_channels; // A reply is a series of Harmony messages.
     bool thinks;       // Otherwise `thinking` is only a guess.
     bool has_switch;   // The template reads `enable_thinking`.
+    bool failed;       // Memory ran out while it was being found, so it may be wrong.
 } ChatStyle;
 
 // Renders small conversations, and sees what becomes of them.
