@@ -49,7 +49,7 @@ double number_at(const json_object *object, const char *key) {
 }
 
 static const char *serialise(json_object *value, int flags) {
-    return needed((char *)json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE));
+    return needed((char *)print_json_checked(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 const char *to_json(json_object *value) {
@@ -80,7 +80,7 @@ json_object *take_json(char *result) {
         refuse("%s", inlay_last_error());
         return NULL;
     }
-    json_object *value = needed(json_tokener_parse(result));
+    json_object *value = needed(parse_own_json(result));
     inlay_free(result);
     return value;
 }

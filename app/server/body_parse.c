@@ -122,17 +122,14 @@ void body_parse(Exchange *exchange, Writer *text) {
         return;
     }
     size_t length = scan_text(exchange, text);
-    json_tokener *parser = rejected(exchange) ? NULL : json_tokener_new_ex(MAX_DEPTH + 1);
-    if (!parser) {
-        reject_for_memory(exchange);
+    if (rejected(exchange))
         return;
-    }
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    exchange->body = json_tokener_parse_ex(parser, text->data, (int)length + 1);
-    if (json_tokener_get_error(parser) != json_tokener_success)
-        reject(exchange, 400, "invalid JSON: %s",
-               name_json_fault(text->data, length, json_tokener_get_parse_end(parser), json_tokener_get_error(parser)));
+    ParsedJson parsed = parse_json_checked(text->data, length, MAX_DEPTH + 1, JSON_TOKENER_STRICT);
+    exchange->body = parsed.value;
+    if (parsed.lacks_memory)
+        reject_for_memory(exchange);
+    else if (parsed.status != json_tokener_success)
+        reject(exchange, 400, "invalid JSON: %s", name_json_fault(text->data, length, parsed.end, parsed.status));
     else if (!json_object_is_type(exchange->body, json_type_object))
         reject(exchange, 400, "the body must be a JSON object");
-    json_tokener_free(parser);
 }

@@ -3,6 +3,7 @@
 
 #include <json-c/json.h>
 
+#include "private/json_checked.h"
 #include "private/json_pairs.h"
 #include "private/saved_text.h"
 
@@ -29,19 +30,6 @@ static inline const char *name_json_fault(const char *text, size_t length, size_
     return slip ? slip : json_tokener_error_desc(status);
 }
 
-static inline TextFault parse_json_with(json_tokener *parser, const char *text, size_t length, json_object **value) {
-    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-    *value = json_tokener_parse_ex(parser, text, (int)length);
-    size_t end = json_tokener_get_parse_end(parser);
-    // Only a terminator tells the parser that a bare number has ended.
-    if (json_tokener_get_error(parser) == json_tokener_continue)
-        *value = json_tokener_parse_ex(parser, "", 1);
-    enum json_tokener_error status = json_tokener_get_error(parser);
-    if (status == json_tokener_success)
-        return (TextFault){0};
-    return fault_at(text, end < length ? end : length, name_json_fault(text, length, end, status));
-}
-
 // One value in under 2 GiB of UTF-8, after an optional byte order mark. `*value` is NULL for `null` and after a fault.
 // False without memory.
 static inline bool parse_saved_json(const char *text, size_t length, json_object **value, TextFault *fault) {
@@ -55,13 +43,14 @@ static inline bool parse_saved_json(const char *text, size_t length, json_object
         return true;
     bool has_pairs = find_escaped_pair(text, length) < length;
     char *respelled = has_pairs ? spell_pairs_as_utf8(text, &length) : NULL;
+    if (has_pairs && !respelled)
+        return false;
+    text = has_pairs ? respelled : text;
     // json-c counts the innermost value as a level too.
-    json_tokener *parser = has_pairs && !respelled ? NULL : json_tokener_new_ex(SAVED_JSON_DEPTH + 1);
-    bool has_memory = parser != NULL;
-    if (has_memory) {
-        *fault = parse_json_with(parser, has_pairs ? respelled : text, length, value);
-        json_tokener_free(parser);
-    }
+    ParsedJson parsed = parse_json_checked(text, length, SAVED_JSON_DEPTH + 1, JSON_TOKENER_STRICT);
+    if (!parsed.lacks_memory && parsed.status != json_tokener_success)
+        *fault = fault_at(text, parsed.end, name_json_fault(text, length, parsed.end, parsed.status));
+    *value = parsed.value;
     free(respelled);
-    return has_memory;
+    return !parsed.lacks_memory;
 }

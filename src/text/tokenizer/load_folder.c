@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/mishap.h"
 #include "private/saved_text.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/tables.h"
@@ -153,9 +154,12 @@ static bool load_parsed(Tokenizer *tokenizer, const json_object *root, ModelTabl
 static bool load_json(Tokenizer *tokenizer, Text file, const json_object *config, Error *error) {
     ModelTables tables = {0};
     Buffer rest = {0};
-    json_object *root =
-        tables_cut_out(file, &tables, &rest) ? json_parse_object(buffer_text(&rest), &(Error){0}) : NULL;
+    Error fault = {0};
+    json_object *root = tables_cut_out(file, &tables, &rest) ? json_parse_object(buffer_text(&rest), &fault) : NULL;
+    bool lacks_memory = rest.failed || is_mishap(&fault);
     buffer_free(&rest);
+    if (lacks_memory)
+        return fail_memory(error);
     if (!root) {
         // Only the whole file can tell on which line the fault is.
         json_object_put(json_parse_object(file, error));
