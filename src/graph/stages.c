@@ -6,8 +6,8 @@
 #include "base/sizes.h"
 #include "graph/ops.h"
 
-// A stream's every token meets the output matrix, and a prompt's hardly any, so no one cut suits both.
-static const double OUTPUT_SHARE = 1.0 / 3;
+// A stream's every token meets the output matrix, and a prompt's hardly any, so the cut is a compromise.
+static const double OUTPUT_SHARE = 0.5;
 
 // A stage that needs a constant computes it. One that needs an earlier layer's store keeps a copy of its own.
 static bool is_repeated(const Node *node) {
