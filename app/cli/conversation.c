@@ -176,9 +176,10 @@ static json_object *stream(inlay_reply *reply) {
     const char *piece;
     int32_t length = 0;
     in_progress = reply;
-    while (fflush(stdout) == 0 && (length = next_piece(reply, &piece)) > 0) {
+    while (fflush(stdout) == 0 && !ferror(stdout) && (length = next_piece(reply, &piece)) > 0) {
         show_text(stdout, piece, length);
-        fwrite(piece, 1, length, kept);
+        if (fwrite(piece, 1, length, kept) != (size_t)length) // Closing a stream in memory would not tell.
+            needed(NULL);
     }
     in_progress = NULL;
     int cause = errno;

@@ -6,6 +6,7 @@
 #include "cli/model.h"
 #include "cli/pull.h"
 #include "cli/values.h"
+#include "private/mishap.h"
 #include "server/server.h"
 
 enum { DEFAULT_PORT = 11434, MAX_PORT = 65535, DEFAULT_RUNNING = 64, DEFAULT_WAITING = 256 };
@@ -39,7 +40,7 @@ static int read_settings(const Arguments *arguments, ServerSettings *settings) {
 
 // A file's or a folder's own name, without ".gguf". A model from a store keeps the name that found it.
 static char *name_of(const char *word) {
-    if (access(word, F_OK) != 0)
+    if (access(word, F_OK) != 0 && !number_is_mishap(errno))
         return print_new("%s", word);
     const char *end = word + strlen(word);
     while (end > word + 1 && end[-1] == '/')

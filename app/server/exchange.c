@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "private/mishap.h"
 #include "private/system.h"
 #include "server/privacy.h"
 
@@ -16,6 +17,9 @@ void reject(Exchange *exchange, int status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(exchange->failure.message, sizeof exchange->failure.message, format, arguments);
     va_end(arguments);
+    // A client does not send a bad request again.
+    if (status == 400 && message_is_mishap(exchange->failure.message))
+        exchange->failure.status = message_lacks_memory(exchange->failure.message) ? 503 : 500;
     hide_model_paths(exchange);
 }
 

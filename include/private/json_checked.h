@@ -43,6 +43,7 @@ static inline ParsedJson parse_json_pieces(json_tokener *parser, const char *tex
 // Reads the first value of a text under 2 GiB. `depth` and `flags` are json_tokener's.
 static inline ParsedJson parse_json_checked(const char *text, size_t length, int depth, int flags) {
     ParsedJson parsed = {.lacks_memory = true};
+    int earlier = errno;
     // From any other locale, json-c would make this one anew for each piece.
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     json_tokener *parser = plain ? json_tokener_new_ex(depth) : NULL;
@@ -59,6 +60,7 @@ static inline ParsedJson parse_json_checked(const char *text, size_t length, int
     }
     if (plain)
         freelocale(plain);
+    errno = earlier;
     return parsed;
 }
 
@@ -70,10 +72,12 @@ static inline json_object *parse_own_json(const char *text) {
 // The text lives as long as the value. NULL without memory. `flags` are json-c's.
 static inline const char *print_json_checked(json_object *value, int flags) {
     // malloc may set errno and yet succeed, and then a second try finds all the room that it needs.
-    for (int tries = 0; tries < 2; tries++) {
+    for (int tries = 0, earlier = errno; tries < 2; tries++) {
         errno = 0;
         const char *text = json_object_to_json_string_ext(value, flags);
-        if (errno != ENOMEM)
+        bool is_whole = errno != ENOMEM;
+        errno = earlier;
+        if (is_whole)
             return text;
     }
     return NULL;

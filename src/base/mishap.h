@@ -1,11 +1,14 @@
-// A mishap is a failure that says nothing about the input: memory ran out, or the system could not read. Whoever tries
-// something that may rightly fail must pass a mishap on, or would take it for an answer.
+// Passing on the failures that say nothing about the input.
 #pragma once
 
 #include "base/error.h"
+#include "private/mishap.h"
 
-bool is_lack_of_memory(const Error *error);
-bool is_mishap(const Error *error);
+static inline bool is_mishap(const Error *error) {
+    return message_is_mishap(error->message);
+}
 
 // Copies what went wrong in the attempt into `error`, and is false, if that was a mishap.
-bool check_no_mishap(const Error *attempt, Error *error);
+static inline bool check_no_mishap(const Error *attempt, Error *error) {
+    return !is_mishap(attempt) || fail(error, "%s", attempt->message);
+}

@@ -110,7 +110,7 @@ inlay_reply *inlay_scheduler_submit(inlay_scheduler *scheduler, const char *requ
     inlay_refusal why = {0};
     inlay_reply *reply = check_given(scheduler, "scheduler", &error) ? submit(scheduler, request, &why, &error) : NULL;
     if (!reply && !why.kind)
-        why.kind = is_lack_of_memory(&error) ? INLAY_OUT_OF_MEMORY : INLAY_BAD_REQUEST;
+        why.kind = message_lacks_memory(error.message) ? INLAY_OUT_OF_MEMORY : INLAY_BAD_REQUEST;
     if (!reply && scheduler)
         scheduler_count_refusal(scheduler->scheduler);
     if (refusal)
