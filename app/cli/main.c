@@ -1,7 +1,9 @@
 #include <errno.h>
 #include <inlay/inlay.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/advice.h"
 
@@ -63,7 +65,16 @@ static int dispatch(int argc, char **argv) {
     return unknown_command(name);
 }
 
+// The system's only way to say that a mapped file cannot be read.
+static void report_lost_file(int number) {
+    static const char message[] = "inlay: a model's file was cut short, or could not be read, while it was in use\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_REFUSED);
+}
+
 int main(int argc, char **argv) {
+    signal(SIGBUS, report_lost_file);
     int status = dispatch(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
         return refuse("cannot write to standard output: %s", strerror(errno));

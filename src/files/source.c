@@ -8,6 +8,30 @@
 #include "files/reader.h"
 #include "files/sorted.h"
 
+typedef struct {
+    const char *path;
+    struct stat status;
+} Origin;
+
+static bool note_origin(Source *source, const char *path, Error *error) {
+    Origin origin = {.path = arena_copy(&source->arena, text_of(path))};
+    if (stat(path, &origin.status) != 0)
+        return fail(error, "%s: %s", path, strerror(errno));
+    return (origin.path && buffer_append(&source->origins, &origin, sizeof origin)) || fail_memory(error);
+}
+
+// A file that was removed, or replaced by renaming, lives on in its mapping.
+bool source_check_files(const Source *source, Error *error) {
+    for (size_t i = 0; i < BUFFER_COUNT(&source->origins, Origin); i++) {
+        const Origin *origin = &BUFFER_ITEMS(&source->origins, Origin)[i];
+        struct stat now;
+        if (stat(origin->path, &now) == 0 && now.st_dev == origin->status.st_dev &&
+            now.st_ino == origin->status.st_ino && now.st_size < origin->status.st_size)
+            return fail(error, "%s: the file has been cut short since the model was opened", origin->path);
+    }
+    return true;
+}
+
 bool source_map(Source *source, const char *path, Mapping *file, Error *error) {
     if (!mapping_open(file, path, error))
         return false;
@@ -16,7 +40,8 @@ bool source_map(Source *source, const char *path, Mapping *file, Error *error) {
         return fail_memory(error);
     }
     source->file_bytes += file->size;
-    return refuse_impostor(mapping_text(file), error) || fail_in(error, "%s", path);
+    return note_origin(source, path, error) &&
+           (refuse_impostor(mapping_text(file), error) || fail_in(error, "%s", path));
 }
 
 // Links are not resolved: in Hugging Face's cache only the link has the file's name and its neighbours.
@@ -66,6 +91,7 @@ void source_close(Source *source) {
     for (size_t i = 0; i < BUFFER_COUNT(&source->files, Mapping); i++)
         mapping_close(&BUFFER_ITEMS(&source->files, Mapping)[i]);
     buffer_free(&source->files);
+    buffer_free(&source->origins);
     json_object_put(source->config);
     arena_free(&source->arena);
     free(source);

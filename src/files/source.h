@@ -30,6 +30,7 @@ typedef struct Source {
     size_t tensor_count;
     size_t file_bytes; // Of all the files that hold tensors.
     Buffer files;      // Their Mappings.
+    Buffer origins;    // What each of them was when it was mapped.
     Arena arena;
 } Source;
 
@@ -37,6 +38,9 @@ typedef struct Source {
 // that tell an unfinished download. Errors name the file.
 Source *source_open(const char *path, Error *error);
 void source_close(Source *source);
+
+// Fails if a file has been cut short since, when reading its mapping would raise SIGBUS. It may still be cut later.
+bool source_check_files(const Source *source, Error *error);
 
 // A source may hold no more than a tokenizer and a template. This fails, saying what is missing, where it does.
 bool source_require_model(const Source *source, Error *error);

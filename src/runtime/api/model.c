@@ -91,6 +91,8 @@ bool model_load(inlay_model *model, int parts, Error *error) {
     parts |= (parts & PART_TEMPLATE ? PART_TOKENIZER : 0) | (parts & (PART_CONFIG | PART_MEMORY) ? PART_GRAPH : 0);
     if ((model->loaded & parts) == parts)
         return true;
+    if (!source_check_files(model->source, error))
+        return false;
     pthread_mutex_lock(&model->loading);
     for (int part = 1; part <= parts && !failed(error); part *= 2)
         if (parts & part & ~model->loaded && load_part(model, part, error))
