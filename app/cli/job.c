@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -74,8 +75,14 @@ static bool run_job(inlay_job *job) {
     return status == 0;
 }
 
+// Running out of memory ends the program, and an open job may have a file to remove.
+static void close_running(void) {
+    inlay_job_close(atomic_exchange(&running, NULL));
+}
+
 json_object *finish_job(inlay_job *job) {
     running = job;
+    atexit(close_running);
     bool finished = job && run_job(job);
     running = NULL;
     if (!finished && !interrupt)

@@ -13,14 +13,19 @@
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
 static const char *_Atomic unfinished;
 
-static void remove_and_die(int number) {
+static void remove_unfinished(void) {
     if (unfinished)
         unlink(unfinished);
+}
+
+static void remove_and_die(int number) {
+    remove_unfinished();
     raise(number);
 }
 
-static void remove_on_signals(const char *path) {
+static void remove_if_ended(const char *path) {
     unfinished = path;
+    atexit(remove_unfinished); // For when memory runs out.
     for (size_t i = 0; i < sizeof fatal_signals / sizeof *fatal_signals; i++) {
         struct sigaction old, removal = {.sa_handler = remove_and_die, .sa_flags = SA_RESETHAND};
         if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
@@ -43,7 +48,7 @@ bool output_open(Output *output, const char *path) {
         output->file = fopen(path, "wb");
     } else if ((output->path = exists ? realpath(path, NULL) : strdup(path))) { // A link stays a link.
         output->partial_path = print_new("%s.%d.partial", output->path, (int)getpid());
-        remove_on_signals(output->partial_path);
+        remove_if_ended(output->partial_path);
         output->file = fopen(output->partial_path, "wbx");
         if (output->file && exists)
             fchmod(fileno(output->file), old.st_mode & 0777);
