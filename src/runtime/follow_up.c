@@ -15,6 +15,7 @@ enum {
     // Tokens chosen between two looks at the spelling, before and after it has first differed.
     WATCHING_INTERVAL = 8,
     FOLLOWING_INTERVAL = 3,
+    RETOKENIZED = 32, // A look tokenizes from this many to twice as many of the last tokens.
 };
 
 // Text is tokenized afresh after each control token, so the prompt's last one is the place to start.
@@ -32,11 +33,10 @@ static bool encode_again(const Generation *generation, int first, Buffer *tokens
     for (int i = first; i < generation_length(generation); i++)
         buffer_append_text(&bytes, tokenizer_bytes(tokenizer, generation_tokens(generation)[i], false));
     bool done = !bytes.failed && text_mend(buffer_text(&bytes), &text) &&
-                buffer_append(tokens, generation_tokens(generation), first * sizeof(int32_t)) &&
                 tokenizer_encode(tokenizer, buffer_text(&text), (EncodeOptions){0}, tokens, &(Error){0});
     buffer_free(&bytes);
     buffer_free(&text);
-    for (size_t i = first; done && i < BUFFER_COUNT(tokens, int32_t); i++)
+    for (size_t i = 0; done && i < BUFFER_COUNT(tokens, int32_t); i++)
         done = BUFFER_ITEMS(tokens, int32_t)[i] < generation->request->language.vocabulary_size;
     return done;
 }
@@ -47,15 +47,24 @@ static bool may_come_back(const Batch *batch, const Generation *generation) {
            generation->chosen_count > TOLERATED_TOKENS;
 }
 
-// The tokens that a follow-up will begin with, or none if they cannot be foreseen.
-static void respell(const Generation *generation, Buffer *tokens) {
+// Makes the tokens that a follow-up will begin with, or none if they cannot be foreseen.
+static void respell(const Generation *generation, Respelling *respelling) {
     const Request *request = generation->request;
-    int first = last_control_token(request);
-    buffer_truncate(tokens, 0);
-    if (first < 0 || !encode_again(generation, first, tokens) ||
+    Buffer *tokens = &respelling->tokens, tail = {0};
+    Seam *seam = &respelling->seam;
+    if (!tokens->length) {
+        int first = last_control_token(request);
+        *seam = (Seam){first, .kept = first};
+        buffer_append_text(tokens, buffer_text(&request->prompt));
+    }
+    buffer_truncate(tokens, seam->kept * sizeof(int32_t));
+    size_t skipped = seam->skipped * sizeof(int32_t);
+    if (seam->first < 0 || !encode_again(generation, seam->first, &tail) || tail.length < skipped ||
+        !buffer_append_text(tokens, text_slice(buffer_text(&tail), skipped, tail.length)) ||
         !text_starts_with(buffer_text(tokens), buffer_text(&request->prompt)) ||
         (int)BUFFER_COUNT(tokens, int32_t) >= request->language.context)
         buffer_free(tokens);
+    buffer_free(&tail);
 }
 
 static Match match_of(const Buffer *tokens, Sequence *sequence) {
@@ -71,13 +80,31 @@ static bool is_conversational(const Request *request) {
     return !request->plan.has_schema && !request->ignore_eos && request->choice_count == 1;
 }
 
+// The seam moves up where the last tokens, taken alone, end as the whole text does. Should later text prove it wrong,
+// only work is lost, since a reply that has ended is tokenized whole.
+static void advance_seam(const Generation *generation, Respelling *respelling) {
+    int first = generation_length(generation) - RETOKENIZED, alike = 0;
+    Buffer tail = {0};
+    if (first >= respelling->seam.first + RETOKENIZED && encode_again(generation, first, &tail)) {
+        int count = (int)BUFFER_COUNT(&tail, int32_t), whole = (int)BUFFER_COUNT(&respelling->tokens, int32_t);
+        while (alike < smaller(count, whole) && BUFFER_ITEMS(&tail, int32_t)[count - 1 - alike] ==
+                                                    BUFFER_ITEMS(&respelling->tokens, int32_t)[whole - 1 - alike])
+            alike++;
+        if (alike > 2 * UNSETTLED_TOKENS)
+            respelling->seam = (Seam){first, count - alike, whole - alike};
+    }
+    buffer_free(&tail);
+}
+
 static void update_spelling(Choice *choice) {
     Respelling *respelling = &choice->respelling;
     int interval = respelling->sequence ? FOLLOWING_INTERVAL : WATCHING_INTERVAL;
-    if (choice->generation.chosen_count < respelling->chosen_count + interval)
+    if (choice->generation.chosen_count - respelling->chosen_count < interval)
         return;
-    respelling->chosen_count = choice->generation.chosen_count;
-    respell(&choice->generation, &respelling->tokens);
+    respell(&choice->generation, respelling);
+    advance_seam(&choice->generation, respelling);
+    // What stands in the way of a spelling stays, so there is no further look.
+    respelling->chosen_count = respelling->tokens.length ? choice->generation.chosen_count : INT32_MAX;
     Match match = match_of(&respelling->tokens, choice->sequence);
     bool differs = match.common < smaller(match.count - UNSETTLED_TOKENS, sequence_length(choice->sequence));
     if (differs && !respelling->sequence)
@@ -119,9 +146,10 @@ void drop_respelling(Choice *choice) {
 void keep_for_follow_up(Batch *batch, Choice *choice) {
     const Generation *generation = &choice->generation;
     Sequence *sequence = choice->sequence;
-    Buffer expected = {0};
+    Respelling final = {0};
     if (sequence && generation->finish && generation->finish != FINISH_ERROR && may_come_back(batch, generation))
-        respell(generation, &expected);
+        respell(generation, &final);
+    Buffer expected = final.tokens;
     Match match = expected.length ? match_of(&expected, sequence) : (Match){0};
     if (choice->respelling.sequence)
         match_consider(&match, choice->respelling.sequence);

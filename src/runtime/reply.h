@@ -14,10 +14,17 @@ enum { MAX_MARKS = 1 + BRANCH_POINTS };
 
 typedef struct Reply Reply;
 
+// Where tokenizing starts again. What the generation's tokens from `first` on become, but for the `skipped` that are
+// spelled otherwise for lack of what precedes them, follows the `kept` tokens of the earlier spelling.
+typedef struct {
+    int first, skipped, kept;
+} Seam;
+
 // A reply in the tokenizer's spelling.
 typedef struct {
     Buffer tokens;      // int32_t, the prompt's included.
     int chosen_count;   // The generation's, when they were made.
+    Seam seam;          // Unless `tokens` is empty.
     Sequence *sequence; // NULL while the model has spelled it the same way.
 } Respelling;
 
