@@ -85,9 +85,15 @@ void sampler_add_bias(Sampler *sampler, TokenBias bias) {
     adjustment_for(sampler, bias.token)->bias += bias.bias;
 }
 
+// Every choice visits every adjustment, so a token gets one only if a penalty can reach it.
 void sampler_observe(Sampler *sampler, int32_t token, bool generated) {
+    const Sampling *sampling = &sampler->sampling;
+    sampler->position++;
+    if (sampling->repetition_penalty == 1 &&
+        !(generated && (sampling->presence_penalty || sampling->frequency_penalty)))
+        return;
     Adjustment *adjustment = adjustment_for(sampler, token);
-    adjustment->last_seen = ++sampler->position;
+    adjustment->last_seen = sampler->position;
     adjustment->times_generated += generated;
 }
 
