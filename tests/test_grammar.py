@@ -274,6 +274,8 @@ REFUSALS = [
             string(pattern="^(aa)+$", minLength=3, maxLength=3),
             {"type": "integer", "exclusiveMinimum": 1, "exclusiveMaximum": 2},
             {"oneOf": [string(), string()]},
+            {"oneOf": [{"const": "a"}, {"const": "a", "title": "Again"}]},
+            {"oneOf": [{"const": 1}, {"const": 1.0}]},
         ]
     ],
 ]
@@ -294,6 +296,7 @@ def test_large_schemas_are_within_the_limits(ask):
     schemas = [
         nested(100),
         {"oneOf": kinds},
+        {"oneOf": [{"const": f"name {i}" if i % 2 else i, "title": f"Name {i}"} for i in range(2000)]},
         {"type": "object", "allOf": cases},
         {"enum": [f"name {i}" for i in range(20_000)]},
         record([], **{f"key{i}": string(minLength=1, maxLength=i + 1) for i in range(5000)}),

@@ -105,6 +105,21 @@ static void exclude_rivals(Compiler *compiler, Buffer *list, json_object *altern
     }
 }
 
+// An enum whose values have titles is written as a "oneOf" of constants, and is too long to compare pair by pair.
+static bool are_distinct_constants(Compiler *compiler, json_object *alternatives) {
+    Interner seen = {0};
+    size_t count = 0;
+    for (; count < json_count(alternatives) && spend(compiler->workspace, 8); count++) {
+        json_object *value = json_member(json_object_array_get_idx(alternatives, count), "const");
+        bool has_one_spelling = json_is(value, json_type_string) || json_is(value, json_type_int);
+        const char *text = has_one_spelling ? json_object_to_json_string(value) : NULL;
+        if (!text || intern(&seen, text, strlen(text), &compiler->workspace->error) != (int32_t)count)
+            break;
+    }
+    interner_free(&seen);
+    return count == json_count(alternatives);
+}
+
 static const Term *find_term(Terms terms, TermKind kind) {
     each_term (term, terms) {
         if (term->kind == kind)
@@ -133,6 +148,8 @@ static Rule choice_of(Grammar *grammar, Rule *rules, size_t count) {
 
 static Rule compile_alternatives(Compiler *compiler, Terms terms, const Term *choice, Place place) {
     const Term *constant = find_term(terms, TERM_CONSTANT);
+    bool has_rivals =
+        choice->kind == TERM_ONE_OF && !compiler->is_probing && !are_distinct_constants(compiler, choice->json);
     Buffer rules = {0};
     for (size_t i = 0; i < json_count(choice->json) && spend(compiler->workspace, 1); i++) {
         json_object *alternative = json_object_array_get_idx(choice->json, i);
@@ -143,7 +160,7 @@ static Rule compile_alternatives(Compiler *compiler, Terms terms, const Term *ch
             add_term(compiler, &list, (Term){TERM_CONSTANT, .json = alternative});
         else
             add_schema(compiler, &list, alternative);
-        if (choice->kind == TERM_ONE_OF && !compiler->is_probing)
+        if (has_rivals)
             exclude_rivals(compiler, &list, choice->json, i, place);
         buffer_append(&rules, &(Rule){compile(compiler, &list, place)}, sizeof(Rule));
     }
