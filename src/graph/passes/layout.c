@@ -43,9 +43,10 @@ static void choose(const Graph *graph, const Node *node, Layouts *layouts) {
     }
 }
 
-static Value converted(Rewrite *rewrite, Node conversion) {
+// Only a value with other users may have been converted already.
+static Value converted(Rewrite *rewrite, Node conversion, bool is_shared) {
     const Value value = conversion.inputs[0];
-    for (Value later = value + 1; later <= graph_size(rewrite->to); later++) {
+    for (Value later = value + 1; is_shared && later <= graph_size(rewrite->to); later++) {
         const Node *other = graph_node(rewrite->to, later);
         if (other->op == conversion.op && other->inputs[0] == value && !other->inputs[1] &&
             descriptor_equal(&other->tensor, &conversion.tensor))
@@ -60,14 +61,15 @@ static bool wants_groups(const Node *node) {
            (node->op == OP_ROUTED && format_is_quantised(node->routed.stacks[0]->weight->format));
 }
 
-static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted) {
+static Value in_layout(Rewrite *rewrite, Value value, const Descriptor *wanted, bool is_shared) {
     Node *node = rewrite_edit(rewrite, value);
     if (!descriptor_is_placed(wanted))
         return fail(rewrite->error, "%s overflows once it is padded", descriptor_text(&node->tensor).text);
     if (node->tensor.layout == INLAY_LAYOUT_ANY)
         node->tensor = *wanted;
-    return descriptor_equal(&node->tensor, wanted) ? value
-                                                   : converted(rewrite, (Node){OP_REORDER, {value}, .tensor = *wanted});
+    return descriptor_equal(&node->tensor, wanted)
+               ? value
+               : converted(rewrite, (Node){OP_REORDER, {value}, .tensor = *wanted}, is_shared);
 }
 
 // A result's value is computed in the caller's buffer, so it must have no other home.
@@ -82,7 +84,8 @@ static Value for_result(Rewrite *rewrite, Value value, const Node *result) {
 static Value visit(Rewrite *rewrite, Value value) {
     Node node = rewrite_node(rewrite, value);
     if (wants_groups(&node))
-        node.inputs[0] = converted(rewrite, (Node){OP_QUANTISE, .inputs = {node.inputs[0]}});
+        node.inputs[0] =
+            converted(rewrite, (Node){OP_QUANTISE, .inputs = {node.inputs[0]}}, !rewrite_owns_input(rewrite, value, 0));
     if (!node_is_tensor(&node) || node.op == OP_ARGUMENT) {
         if (node.op == OP_ARGUMENT && !rewrite->uses[value])
             settle(&node.tensor);
@@ -98,7 +101,7 @@ static Value visit(Rewrite *rewrite, Value value) {
         if (!node.inputs[i])
             continue;
         settle(&layouts.inputs[i]);
-        Value input = in_layout(rewrite, node.inputs[i], &layouts.inputs[i]);
+        Value input = in_layout(rewrite, node.inputs[i], &layouts.inputs[i], !rewrite_owns_input(rewrite, value, i));
         if (i == node.updates - 1 && input != node.inputs[i])
             error_set(rewrite->error, "what is updated in place must be %s", descriptor_text(&layouts.inputs[i]).text);
         node.inputs[i] = input;
