@@ -9,6 +9,7 @@
 #include "cli/model.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "private/real_text.h"
 
 enum { MAX_FILE_MEBIBYTES = 1024, LOG_FIRST_SECONDS = 5, LOG_INTERVAL_SECONDS = 60 };
 
@@ -138,8 +139,10 @@ static bool write_floats(void *file, const float *rows, int count, int dimension
 
 static bool write_json(void *file, const float *rows, int count, int dimensions) {
     for (int row = 0; row < count; row++) {
-        for (int i = 0; i < dimensions; i++)
-            fprintf(file, "%c%.9g", i ? ',' : '[', *rows++);
+        for (int i = 0; i < dimensions; i++) {
+            fputc(i ? ',' : '[', file);
+            fputs(real_text(*rows++).text, file);
+        }
         fputs("]\n", file);
     }
     return !ferror(file);

@@ -10,6 +10,7 @@
 #include <utf8proc.h>
 
 #include "private/json_checked.h"
+#include "private/real_text.h"
 
 void *writer_extend(Writer *writer, size_t length) {
     if (!writer->failed && length >= writer->capacity - writer->length) {
@@ -121,7 +122,7 @@ static void add_argument(Writer *writer, char directive, va_list *arguments) {
     else if (directive == 'b')
         add_text(writer, va_arg(*arguments, int) ? "true" : "false");
     else if (isfinite(real))
-        add_printed(writer, "%.9g", real);
+        add_text(writer, real_text(real).text);
     else if (!text)
         add_text(writer, "null");
     else if (directive == 's')
