@@ -90,10 +90,24 @@ def test_gguf_versions_2_and_3(single, gives_llama):
     assert gives_llama(single)
 
 
-def test_gguf_with_its_own_alignment_and_nested_arrays(tmp_path, gives_llama):
+@pytest.mark.parametrize("alignment", [24, 4096])
+def test_gguf_with_its_own_alignment_and_nested_arrays(tmp_path, gives_llama, alignment):
     contents = LLAMA.gguf()
-    contents.keys |= {"general.alignment": 4096, "general.notes": [["a", "b"], ["c"]]}
+    contents.keys |= {"general.alignment": alignment, "general.notes": [["a", "b"], ["c"]]}
     assert gives_llama(contents.write(tmp_path / "model.gguf"))
+
+
+def test_what_gguf_reserves_or_forbids(tmp_path, refusal):
+    def written(keys, *kind):
+        contents = LLAMA.gguf()
+        contents.keys |= keys
+        return contents.write(tmp_path / "model.gguf", *kind)
+
+    assert "quantization version 3" in refusal(written({"general.quantization_version": 3}, "Q8_0"))
+    assert "LoRA adapter" in refusal(written({"general.type": "adapter"}))
+    path = written({"general.flag": True})
+    edit(path, lambda data: put(data, after(data, b"general.flag") + 4, "B", 2))
+    assert "general.flag: a boolean is neither" in refusal(path)
 
 
 def test_any_part_opens_a_split_model(parts, gives_llama):
@@ -187,6 +201,7 @@ DAMAGED_GGUF = {
     "9 dimensions": lambda data: put(data, after(data, MATRIX), "<I", 9),
     "shape is impossibly large": lambda data: put(data, after(data, MATRIX) + 4, "<QQ", 2**32, 2**32),
     "unknown tensor type 200": lambda data: put(data, after(data, MATRIX) + 20, "<I", 200),
+    "Q4_0_4_4 is not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 31),
     "Q8_K is not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 15),
     "type I32 are not supported": lambda data: put(data, after(data, MATRIX) + 20, "<I", 26),
     "not whole Q4_K blocks": lambda data: put(data, after(data, MATRIX) + 20, "<I", 12),
@@ -206,6 +221,8 @@ def test_damaged_gguf(single, refusal, cause):
 
 DAMAGED_ENTRIES = {
     'unknown tensor type "F7"': {"dtype": "F7"},
+    "type F4 is not supported": {"dtype": "F4"},
+    "its shape takes 64 bytes": {"dtype": "F8_E4M3FNUZ"},
     "type I32 are not supported": {"dtype": "I32"},
     '"shape" must be': {"shape": [-64]},
     "impossibly large": {"shape": [2**40, 2**40]},

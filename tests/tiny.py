@@ -73,7 +73,8 @@ class Gguf:
         writer = gguf.GGUFWriter(path, self.architecture, **options)
         for key, value in ({"tokenizer.ggml.model": "none"} | self.keys).items():
             if key == "general.alignment":
-                writer.add_custom_alignment(value)
+                writer.data_alignment = value  # add_custom_alignment takes less than the specification does.
+                writer.add_uint32(key, value)
             else:
                 value_type = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
                 is_global = key.startswith(("general.", "tokenizer."))

@@ -93,6 +93,9 @@ static void take_value(Cursor *in, Field *field, int depth) {
         field->texts = texts;
     } else if (field->type != FIELD_ARRAY) {
         field->bytes = take(in, field->count, field_type_bytes(field->type));
+        for (size_t i = 0; field->type == FIELD_BOOL && i < field->count && !failed(in->error); i++)
+            if (field->bytes[i] > 1)
+                error_set(in->error, "a boolean is neither 0 nor 1: the file is damaged");
     } else if (depth == MAX_NESTING) {
         error_set(in->error, "arrays are nested more than %d deep", MAX_NESTING);
     } else {
@@ -125,8 +128,8 @@ static bool set_type(Entry *entry, uint32_t id, Error *error) {
         const char *name;
         int bytes;
     } others[] = {
-        [9] = {"Q8_1", 0}, [15] = {"Q8_K", 0}, [24] = {"I8", 1},  [25] = {"I16", 2},
-        [26] = {"I32", 4}, [27] = {"I64", 8},  [28] = {"F64", 8},
+        [9] = {"Q8_1", 0}, [15] = {"Q8_K", 0}, [24] = {"I8", 1},       [25] = {"I16", 2},      [26] = {"I32", 4},
+        [27] = {"I64", 8}, [28] = {"F64", 8},  [31] = {"Q4_0_4_4", 0}, [32] = {"Q4_0_4_8", 0}, [33] = {"Q4_0_8_8", 0},
     };
     Tensor *tensor = &entry->tensor;
     if (id != FORMAT_F8 && (tensor->format = format_find(id))) {
@@ -159,8 +162,10 @@ static bool take_tensors(Cursor *in, uint64_t count, const Metadata *metadata, B
     int64_t alignment = DEFAULT_ALIGNMENT;
     if (!metadata_get_integer(metadata, "general.alignment", &alignment, in->error))
         return false;
-    if (alignment < 1 || alignment > INT32_MAX || (alignment & (alignment - 1)))
-        return fail(in->error, "\"general.alignment\" must be a power of two, not %" PRId64, alignment);
+    // The specification allows the former, and llama.cpp the latter.
+    if (alignment < 1 || alignment > INT32_MAX || (alignment % 8 && (alignment & (alignment - 1))))
+        return fail(in->error, "\"general.alignment\" must be a multiple of 8 or a power of two, not %" PRId64,
+                    alignment);
     Entry *entries = allocate_items(in, count, MAX_ENTRIES, sizeof(Entry));
     for (size_t i = 0; entries && i < count; i++) {
         Text name = take_name(in);
@@ -241,10 +246,26 @@ static bool read_other_parts(Source *source, const Part *given, Buffer *tensors,
            fail(error, "%s: the parts hold %zu tensors, not %" PRId64, source->path, found, given->total_tensors);
 }
 
+// A type keeps its name when its layout changes.
+static bool check_quantization(const Source *source, const Buffer *tensors, Error *error) {
+    enum { KNOWN_VERSION = 2 };
+    int64_t version = KNOWN_VERSION;
+    if (!metadata_get_integer(&source->metadata, "general.quantization_version", &version, error))
+        return fail_in(error, "%s", source->path);
+    for (size_t i = 0; version > KNOWN_VERSION && i < BUFFER_COUNT(tensors, Tensor); i++) {
+        const Format *format = BUFFER_ITEMS(tensors, Tensor)[i].format;
+        if (format && format->block_length > 1)
+            return fail(error, "%s: quantization version %" PRId64 " is not supported, only %d", source->path, version,
+                        KNOWN_VERSION);
+    }
+    return true;
+}
+
 bool gguf_read(Source *source, Buffer *tensors, Error *error) {
     Part part;
     if (!read_part(source, source->path, &part, tensors, error))
         return false;
     source->metadata = part.metadata;
-    return part.count <= 1 || read_other_parts(source, &part, tensors, error);
+    return (part.count <= 1 || read_other_parts(source, &part, tensors, error)) &&
+           check_quantization(source, tensors, error);
 }

@@ -16,8 +16,9 @@ static bool set_type(Entry *entry, Text name, Error *error) {
     static const struct {
         const char *name;
         int bytes;
-    } others[] = {{"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"U16", 2},
-                  {"I16", 2},  {"U32", 4}, {"I32", 4}, {"U64", 8},     {"I64", 8},     {"F64", 8}};
+    } others[] = {{"BOOL", 1}, {"U8", 1},          {"I8", 1},          {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"U16", 2},
+                  {"I16", 2},  {"U32", 4},         {"I32", 4},         {"U64", 8},     {"I64", 8},     {"F64", 8},
+                  {"C64", 8},  {"F8_E4M3FNUZ", 1}, {"F8_E5M2FNUZ", 1}, {"F4", 0},      {"F6_E2M3", 0}, {"F6_E3M2", 0}};
     Tensor *tensor = &entry->tensor;
     for (size_t i = 0; i < COUNT_OF(floats); i++)
         if (text_is(name, format_find(floats[i])->name)) {
@@ -29,7 +30,10 @@ static bool set_type(Entry *entry, Text name, Error *error) {
             tensor->type_name = others[i].name;
             entry->plain_bytes = others[i].bytes;
         }
-    return tensor->type_name || fail(error, "unknown tensor type \"%.*s\"", TEXT_ARGUMENTS(name));
+    if (!tensor->type_name)
+        return fail(error, "unknown tensor type \"%.*s\"", TEXT_ARGUMENTS(name));
+    return tensor->format || entry->plain_bytes ||
+           fail(error, "the tensor type %s is not supported", tensor->type_name);
 }
 
 // Returns how many there are, or -1 unless this is an array of at most `limit` sizes.
@@ -164,6 +168,10 @@ static bool has_file(const Source *source, const char *name, Error *error) {
 }
 
 bool source_require_model(const Source *source, Error *error) {
+    Text type = text_of("");
+    if (source_is_gguf(source) && metadata_get_text(&source->metadata, "general.type", &type, &(Error){0}) &&
+        text_is(type, "adapter"))
+        return fail(error, "this is a LoRA adapter, not a model: merge it into its base model first");
     if (source_is_gguf(source))
         return source->tensor_count || fail(error, "the file holds no tensors");
     if (!source->config)
