@@ -32,19 +32,21 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body=b"", headers=None, stop_after=None):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, str(value))
+        for name, values in {"Content-Length": len(body), **(headers or {})}.items():
+            for value in values if isinstance(values, list) else [values]:
+                self.send_header(name, str(value))
         self.end_headers()
         self.close_connection = stop_after is not None
         if self.command == "GET":
             self.wfile.write(body[:stop_after])
 
-    def answer_range(self, data, headers=None, stop_after=None):
+    def answer_range(self, data, headers=None, stop_after=None, most=None):
         if "Range" not in self.headers:
             return self.answer(200, data, headers, stop_after)
-        start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
-        span = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
-        return self.answer(206, data[start:], {**span, **(headers or {})}, stop_after)
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+        piece = data[int(first) : int(last or len(data)) + 1][:most]
+        span = {"Content-Range": f"bytes {first}-{int(first) + len(piece) - 1}/{len(data)}"}
+        return self.answer(206, piece, {**span, **(headers or {})}, stop_after)
 
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
@@ -82,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
                 entry["lfs"] = {"oid": oid, "size": len(data), "pointerSize": 134}
             entries.append(hub.edit_entry(entry))
         end = int(parse_qs(url.query).get("cursor", [0])[0]) + PAGE_ENTRIES
-        link = f'<{hub.link_host}{url.path}?recursive=true&cursor={end}>; rel="next"'
+        link = hub.write_link(f"{hub.link_host}{url.path}?recursive=true&cursor={end}")
         self.answer(
             200, json.dumps(entries[end - PAGE_ENTRIES : end]).encode(), {"Link": link} if entries[end:] else {}
         )
@@ -114,6 +116,7 @@ class MockHub:
         self.fault = None  # fault(handler) answers in the hub's place.
         self.storage_fault = None  # storage_fault(handler, data) answers in the file host's place.
         self.edit_entry = lambda entry: entry
+        self.write_link = lambda url: f'<{url}>; rel="next"'
         self.front, self.storage = Server(self), Server(self)
         self.url = self.link_host = self.front.url
         self.storage_url = self.storage.url

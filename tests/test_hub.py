@@ -119,6 +119,22 @@ def test_a_model_both_split_and_whole_is_one_model(hub, pull):
     assert pull("o/both").name == "m-q4_0.gguf"
 
 
+def test_draft_heads_adapters_and_vocabularies_are_not_models(hub, pull):
+    hub.publish("o/x", named("m-Q8_0.gguf", "mtp-m-Q4_K_M.gguf", "m-Q8_0-LoRA.gguf", "m-Q8_0-vocab.gguf"))
+    assert pull("o/x").name == "m-Q8_0.gguf"
+
+
+def test_every_spelling_of_the_next_page(hub, pull):
+    hub.write_link = lambda url: [f"<{url}>; rel=next", '<https://example.invalid/?a>; rel="help"']
+    assert pull("o/gguf:Q6_K").exists()
+
+
+def test_an_index_from_notepad(hub, pull, call):
+    index = "model.safetensors.index.json"
+    hub.publish("o/x", {**SIDE_FILES, **SHARDS, index: b"\xef\xbb\xbf" + SHARDS[index] + b"\r\n"})
+    assert str(pull("o/x")) == call("find", "o/x")
+
+
 def test_odd_characters_in_a_file_name_stay_text(hub, pull):
     name = "a b/%s é?#&.gguf"
     hub.publish("o/odd", named(name))
@@ -275,6 +291,37 @@ def test_a_host_that_ignores_ranges(hub, pull, partial):
     assert len(hub.storage_requests()) == 1
 
 
+def test_a_host_that_sends_less_than_was_asked_for(hub, pull, partial):
+    partial.parent.mkdir(parents=True)
+    partial.write_bytes(WEIGHTS[:1000])
+    hub.storage_fault = lambda handler, data: handler.answer_range(data, most=250_000)
+    assert pull("o/one").read_bytes() == WEIGHTS
+    assert len(hub.storage_requests()) == 6
+
+
+def test_a_large_file_is_asked_for_in_pieces(hub, inlay):
+    size = 2**30 + 1500
+    hub.edit_entry = lambda entry: {**entry, "lfs": {**entry["lfs"], "size": size}}
+    hub.storage_fault = lambda handler, data: (
+        handler.answer_range(data, most=1000) if len(hub.storage_requests()) < 3 else handler.answer(404)
+    )
+    inlay.refuses("pull", "o/one")
+    ranges = [f"bytes=0-{2**30 - 1}", f"bytes=1000-{2**30 + 999}", f"bytes=2000-{size - 1}"]
+    assert [request.headers["Range"] for request in hub.storage_requests()] == ranges
+
+
+def test_a_download_waits_for_the_rate_limit(hub, pull, call):
+    hub.storage_fault = lambda handler, data: handler.answer(429, b"", {"RateLimit": '"resolvers";r=0;t=200'})
+    assert call("cancel", "o/one", 10**9).startswith("error cancelled")
+
+    def refuse_once(handler, data):
+        hub.storage_fault = None
+        handler.answer(429, b"", {"RateLimit": '"resolvers";r=0;t=0'})
+
+    hub.storage_fault = refuse_once
+    assert pull("o/one").read_bytes() == WEIGHTS
+
+
 def test_dropped_connections_go_on_where_they_broke(hub, pull):
     hub.storage_fault = lambda handler, data: handler.answer_range(data, stop_after=250_000)
     assert pull("o/one").read_bytes() == WEIGHTS
@@ -326,6 +373,10 @@ def test_a_small_file_is_checked_too(hub, inlay, listed):
     ("answer", "expected"),
     [
         ((429, b"", {"Retry-After": 42}), "busy: the hub's rate limit is reached: try again in 42 seconds"),
+        ((429, b"", {"RateLimit": '"api";r=0;t=54'}), "busy: the hub's rate limit is reached: try again in 55 seconds"),
+        ((429, b"", {"RateLimit": '"api";r=9;t=54'}), "busy: the hub's rate limit is reached: try again in a few"),
+        ((429, b"", {"X-Error-Code": "EgressLimitReached"}), "denied: your account has used up"),
+        ((404, b"", {"X-Error-Code": "RevisionNotFound"}), "not found: o/one has no main branch"),
         ((200, b"<html>Sign in</html>"), "failed: the hub's answer about o/one is not JSON"),
         ((200, b'{"sha": "../../../escape"}'), "failed: the hub's description of o/one is malformed"),
         ((302, b"", {"Location": "/api/loop"}), "failed: cannot download o/one: Maximum (10) redirects"),
@@ -377,6 +428,22 @@ def test_the_token_goes_to_the_hub_alone(hub, pull, tmp_path):
     (tmp_path / "hf/token").write_bytes(b"\xef\xbb\xbfhf_secret\r\n")
     pull("o/folder")
     assert [request.headers["Authorization"] for request in hub.storage_requests()] == [None]
+
+
+def test_the_variables_that_huggingface_hub_reads(hub, inlay, pull):
+    hub.token = "hf_secret"
+    assert "TRANSFORMERS_OFFLINE is set" in inlay.refuses("pull", "o/one", env={"TRANSFORMERS_OFFLINE": 1})
+    assert "gated" in inlay.refuses("pull", "o/one", env={"HF_TOKEN": hub.token, "HF_HUB_DISABLE_IMPLICIT_TOKEN": 1})
+    assert not any(request.headers["Authorization"] for request in hub.requests)
+    assert pull("o/one", env={"HUGGING_FACE_HUB_TOKEN": hub.token}).exists()
+
+
+def test_a_missing_repository_is_not_blamed_on_the_token(hub, call):
+    token = {"HF_TOKEN": "hf_secret"}
+    hub.fault = lambda handler: handler.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
+    assert "is not on the hub" in call("resolve", "o/one", env=token)
+    hub.fault = lambda handler: handler.answer(401, b"", {"X-Error-Message": "Invalid credentials"})
+    assert "refused your token" in call("resolve", "o/one", env=token)
 
 
 def test_a_token_cannot_add_a_header(hub, inlay):
@@ -462,6 +529,15 @@ def test_ollama_names(hub, call, tmp_path, name, stored):
     before = contents(tmp_path)
     assert Path(call("resolve", name)).read_text() == f"{stored} model"
     assert contents(tmp_path) == before and not hub.requests
+
+
+def test_a_manifest_that_was_edited(cache, call, tmp_path):
+    manifest = add_to_ollama(tmp_path, "registry.ollama.ai/library/tiny/latest")
+    text, expected = manifest.read_text(), call("find", "tiny")
+    manifest.write_bytes(b"\xef\xbb\xbf" + text.replace(", ", ",\r\n").encode())
+    assert call("find", "tiny") == expected
+    manifest.write_text(text, "utf-16")
+    assert "is UTF-16" in call("find", "tiny")
 
 
 def test_unusable_ollama_models_are_refused_and_not_listed(cache, call, listed, tmp_path):

@@ -146,7 +146,8 @@ static bool complete(Download *download, const char *commit, HubError *error) {
 static bool download_blob(Client *client, const Cache *cache, const File *file, const BlobPaths *paths,
                           HubError *error) {
     const char *path = paths->partial.text;
-    Download download = {{.write = download_write, .clear = download_clear}, client, file, path, -1, NULL};
+    Download download = {
+        {.size = file->size, .write = download_write, .clear = download_clear}, client, file, path, -1, NULL};
     download.descriptor = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (download.descriptor < 0)
         return hub_fail_system(error, "write", path);

@@ -101,7 +101,7 @@ static bool has_side_files(const Cache *cache, const FileList *files, HubError *
     Path path;
     if (!path_format(&path, error, "%s/trees/%s.json", cache->folder.text, cache->commit))
         return false;
-    json_object *tree = read_json_file(path.text);
+    json_object *tree = read_json_file(path.text, &(HubError){0});
     json_object *all = field_of(tree, "files", json_type_object);
     bool whole = all || files_find(files, TOKENIZER_FILE) ||
                  (absence_path(cache, TOKENIZER_FILE, &path, error) && path_has_size(&path, 0));

@@ -52,7 +52,7 @@ static bool want_shards(FileList *list, const RepositoryName *name, const Path *
     Path path;
     if (!want(list, SHARD_INDEX, name, error) || !path_format(&path, error, "%s/" SHARD_INDEX, snapshot->text))
         return false;
-    json_object *index = read_json_file(path.text);
+    json_object *index = read_json_file(path.text, error);
     json_object *map = field_of(index, "weight_map", json_type_object);
     bool good = map && json_object_object_length(map) > 0;
     if (good) {
@@ -125,11 +125,18 @@ bool is_image_encoder(const char *path) {
     return has_suffix(path, ".gguf") && strcasestr(path_last_part(path), "mmproj");
 }
 
+// GGUF's naming convention marks draft heads, adapters and bare vocabularies.
+static bool is_accessory(const char *path) {
+    static const char *const shapes[] = {"imatrix*", "*.imatrix.gguf", "mtp-*", "*-LoRA.gguf", "*-vocab.gguf"};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        if (fnmatch(shapes[i], path_last_part(path), 0) == 0)
+            return true;
+    return is_image_encoder(path);
+}
+
 // False for all but the first file of a language model.
 static bool parse_variant(const char *path, Variant *variant) {
-    const char *base = path_last_part(path);
-    if (!has_suffix(path, ".gguf") || is_image_encoder(path) || has_prefix(base, "imatrix") ||
-        has_suffix(base, ".imatrix.gguf"))
+    if (!has_suffix(path, ".gguf") || is_accessory(path))
         return false;
     *variant = (Variant){.path = path, .stem = {path, (int)(strlen(path) - strlen(".gguf"))}};
     int split = variant->stem.length - (int)strlen(PART_SHAPE);

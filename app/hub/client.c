@@ -16,13 +16,23 @@
 
 enum { MAX_FRUITLESS_TRIES = 4, MAX_JSON_BYTES = 64 << 20, MAX_TOKEN_BYTES = 2048, DEFAULT_TIMEOUT_SECONDS = 60 };
 
+// The hub's file hosts refuse a request for more than 50 GB.
+enum { PIECE_BYTES = 1 << 30 };
+
+// The hub counts requests in windows of five minutes. A download sits one out, since it has progress to show.
+enum { MAX_QUIET_WAIT_SECONDS = 10, MAX_WAIT_SECONDS = 301 };
+
 // Setting up
 
+static bool is_switched_on(const char *variable) {
+    const char *value = environment_text(variable);
+    return value && (strchr("1tTyY", value[0]) || strcasecmp(value, "on") == 0);
+}
+
 static bool refuse_if_offline(const char *repository, HubError *error) {
-    const char *value = environment_text("HF_HUB_OFFLINE");
-    if (value && (strchr("1tTyY", value[0]) || strcasecmp(value, "on") == 0))
-        return hub_fail(error, HUB_NOT_FOUND, "cannot download %s: HF_HUB_OFFLINE is set", repository);
-    return true;
+    const char *variable = environment_text("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+    return !is_switched_on(variable) ||
+           hub_fail(error, HUB_NOT_FOUND, "cannot download %s: %s is set", repository, variable);
 }
 
 static bool read_endpoint(Path *endpoint, HubError *error) {
@@ -42,6 +52,7 @@ static bool add_token(Client *client, HubError *error) {
                                    {"HOME", "/.cache/huggingface/token"}};
     char saved[MAX_TOKEN_BYTES] = "";
     const char *token = environment_text("HF_TOKEN");
+    token = token ? token : environment_text("HUGGING_FACE_HUB_TOKEN");
     Path path, header;
     HubError unset = {0};
     if (!token && path_from_environment(&path, places, COUNT_OF(places), &unset))
@@ -70,43 +81,43 @@ static const char *certificate_file(void) {
     return file;
 }
 
-static void configure(Client *client) {
+static bool configure(Client *client) {
     CURL *curl = client->curl;
     const char *setting = environment_text("HF_HUB_DOWNLOAD_TIMEOUT");
     long timeout = setting ? strtol(setting, NULL, 10) : 0;
     if (timeout <= 0 || timeout > INT_MAX / 1000)
         timeout = DEFAULT_TIMEOUT_SECONDS;
     long schemes = CURLPROTO_HTTPS | (has_prefix(client->endpoint.text, "http://") ? CURLPROTO_HTTP : 0);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "inlay/" INLAY_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-    curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, schemes);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, timeout);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-    if (certificate_file())
-        curl_easy_setopt(curl, CURLOPT_CAINFO, certificate_file());
+    // These can fail: libcurl copies strings, and may have been built without an option.
+    return curl_easy_setopt(curl, CURLOPT_USERAGENT, "inlay/" INLAY_VERSION) == CURLE_OK &&
+           curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, schemes) == CURLE_OK &&
+           (!certificate_file() || curl_easy_setopt(curl, CURLOPT_CAINFO, certificate_file()) == CURLE_OK);
 }
 
+static CURLcode curl_start;
+
 static void start_curl(void) {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
+    curl_start = curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
 bool client_open(Client *client, const char *repository, const HubWatcher *watcher, HubError *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     *client = (Client){.repository = repository, .watcher = watcher ? *watcher : (HubWatcher){0}};
-    if (!refuse_if_offline(repository, error) || !read_endpoint(&client->endpoint, error) || !add_token(client, error))
+    if (!refuse_if_offline(repository, error) || !read_endpoint(&client->endpoint, error) ||
+        (!is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") && !add_token(client, error)))
         return false;
     pthread_once(&once, start_curl);
-    client->curl = curl_easy_init();
-    if (!client->curl)
-        return hub_fail(error, HUB_FAILED, "cannot start libcurl");
-    configure(client);
-    return true;
+    client->curl = curl_start == CURLE_OK ? curl_easy_init() : NULL;
+    return (client->curl && configure(client)) || hub_fail(error, HUB_FAILED, "cannot start libcurl");
 }
 
 void client_close(Client *client) {
@@ -134,8 +145,8 @@ bool client_wait(Client *client, int tenths_of_a_second, HubError *error) {
 
 // What the last response, after any redirects, said about itself.
 typedef struct {
-    char code[64], reason[256], retry_after[64];
-    Path link;
+    char code[64], reason[256], rate_limit[128];
+    Path next_query;
 } Headers;
 
 typedef struct {
@@ -167,14 +178,27 @@ static void keep_header(const char *line, size_t size, const char *name, char *v
         keep_text(line + strlen(name), size - strlen(name), value, capacity);
 }
 
+// Only the link's query is used: a mirror may name the hub that it copies, which must not get the token.
+static void keep_next_query(const char *links, Path *query) {
+    const char *relation = strstr(links, "rel=\"next\""), *link = NULL;
+    relation = relation ? relation : strstr(links, "rel=next");
+    for (const char *at = links; relation && at < relation; at++)
+        link = *at == '<' ? at : link;
+    const char *mark = link ? strpbrk(link, "?>") : NULL;
+    if (mark && *mark == '?')
+        keep_text(mark + 1, strcspn(mark + 1, ">"), query->text, sizeof query->text);
+}
+
 static size_t on_header(const char *line, size_t one, size_t size, void *context) {
     Headers *headers = &((Request *)context)->headers;
     if (size > strlen("HTTP/") && has_prefix(line, "HTTP/"))
         *headers = (Headers){0};
     keep_header(line, size, "x-error-code:", headers->code, sizeof headers->code);
     keep_header(line, size, "x-error-message:", headers->reason, sizeof headers->reason);
-    keep_header(line, size, "retry-after:", headers->retry_after, sizeof headers->retry_after);
-    keep_header(line, size, "link:", headers->link.text, sizeof headers->link.text);
+    keep_header(line, size, "ratelimit:", headers->rate_limit, sizeof headers->rate_limit);
+    Path links = {""};
+    keep_header(line, size, "link:", links.text, sizeof links.text);
+    keep_next_query(links.text, &headers->next_query);
     return one * size;
 }
 
@@ -201,14 +225,25 @@ static int on_progress(void *context, curl_off_t expected, curl_off_t received, 
     return !client_report(request->client, request->error);
 }
 
+static CURLcode set_range(CURL *curl, const Sink *sink) {
+    char range[48];
+    if (sink->size > sink->length + PIECE_BYTES)
+        snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, sink->length, sink->length + PIECE_BYTES - 1);
+    else if (sink->size > PIECE_BYTES)
+        snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, sink->length, sink->size - 1);
+    else
+        snprintf(range, sizeof range, "%" PRIu64 "-", sink->length);
+    return curl_easy_setopt(curl, CURLOPT_RANGE, sink->length || sink->size > PIECE_BYTES ? range : NULL);
+}
+
 static CURLcode perform(Request *request, const Path *url) {
     CURL *curl = request->client->curl;
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", request->sink->length);
     request->started = false;
     request->headers = (Headers){0};
-    curl_easy_setopt(curl, CURLOPT_URL, url->text);
-    curl_easy_setopt(curl, CURLOPT_RANGE, request->sink->length ? range : NULL);
+    if (curl_easy_setopt(curl, CURLOPT_URL, url->text) != CURLE_OK || set_range(curl, request->sink) != CURLE_OK) {
+        hub_out_of_memory(request->error);
+        return CURLE_OUT_OF_MEMORY;
+    }
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -221,10 +256,27 @@ static CURLcode perform(Request *request, const Path *url) {
     return code;
 }
 
-static bool may_pass(CURLcode code, long status) {
-    return status >= 500 || status == 408 || code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR ||
-           code == CURLE_SEND_ERROR || code == CURLE_GOT_NOTHING || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM ||
-           (code == CURLE_OPERATION_TIMEDOUT && status != 0);
+// How long the hub asks to be left alone, or 0. Its RateLimit header, such as "api";r=0;t=55, comes with every answer.
+static long seconds_asked(const Request *request, long status) {
+    const char *remaining = strstr(request->headers.rate_limit, "r="),
+               *reset = strstr(request->headers.rate_limit, "t=");
+    if (status == 429 && remaining && reset && strtol(remaining + 2, NULL, 10) == 0)
+        return (long)(strtoul(reset + 2, NULL, 10) % INT_MAX) + 1; // It is rounded down.
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(request->client->curl, CURLINFO_RETRY_AFTER, &seconds);
+    return status >= 400 && seconds > 0 ? (long)seconds : 0;
+}
+
+static bool may_pass(const Request *request, CURLcode code, long status) {
+    const HubProgress *progress = &request->client->progress;
+    long asked = seconds_asked(request, status);
+    if (asked > (progress->file ? MAX_WAIT_SECONDS : MAX_QUIET_WAIT_SECONDS))
+        return false;
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OPERATION_TIMEDOUT)
+        return status != 0 || progress->received; // A host that never answered is not worth the wait.
+    return status >= 500 || status == 408 || (status == 429 && asked) || code == CURLE_PARTIAL_FILE ||
+           code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_GOT_NOTHING || code == CURLE_HTTP2 ||
+           code == CURLE_HTTP2_STREAM;
 }
 
 static void explain_status(const Request *request, long status) {
@@ -232,14 +284,18 @@ static void explain_status(const Request *request, long status) {
     const Headers *headers = &request->headers;
     const char *repository = client->repository, *colon = headers->reason[0] ? ": " : "";
     HubError *error = request->error;
-    long seconds = strtol(headers->retry_after, NULL, 10);
+    long seconds = seconds_asked(request, status);
     if (strcmp(headers->code, "GatedRepo") == 0)
         client_refuse_gated(client, error);
+    else if (strcmp(headers->code, "RevisionNotFound") == 0)
+        hub_error_set(error, HUB_NOT_FOUND, "%s has no main branch, or its latest commit was just removed", repository);
+    else if (strcmp(headers->code, "EgressLimitReached") == 0)
+        hub_error_set(error, HUB_DENIED, "your account has used up its download allowance%s%s", colon, headers->reason);
     else if (status == 429 && seconds > 0)
         hub_error_set(error, HUB_BUSY, "the hub's rate limit is reached: try again in %ld seconds", seconds);
     else if (status == 429)
         hub_error_set(error, HUB_BUSY, "the hub's rate limit is reached: try again in a few minutes");
-    else if (status == 401 && client->headers)
+    else if (status == 401 && client->headers && strcmp(headers->code, "RepoNotFound") != 0)
         hub_error_set(error, HUB_DENIED, "the hub refused your token for %s: check HF_TOKEN", repository);
     else if (status == 401 || (status == 404 && !client->progress.file))
         hub_error_set(error, HUB_NOT_FOUND,
@@ -263,14 +319,18 @@ static bool get(Request *request, const Path *url) {
         long status = response_status(request);
         if (request->error->status != HUB_OK)
             return false;
-        if (code == CURLE_OK && (status == 200 || status == 206))
+        bool is_answered = code == CURLE_OK && (status == 200 || status == 206), advanced = sink->length > furthest;
+        if (is_answered && !(status == 206 && advanced && sink->length < sink->size))
             return true;
-        if (sink->length > furthest) {
+        if (advanced) {
             furthest = sink->length;
-            tries = 1;
+            tries = !is_answered;
         }
-        if (may_pass(code, status) && tries < MAX_FRUITLESS_TRIES) {
-            if (!client_wait(request->client, 1 << 2 * (tries - 1), request->error))
+        if (is_answered)
+            continue;
+        if (may_pass(request, code, status) && tries < MAX_FRUITLESS_TRIES) {
+            int asked = (int)seconds_asked(request, status);
+            if (!client_wait(request->client, asked ? 10 * asked : 1 << 2 * (tries - 1), request->error))
                 return false;
         } else if (status >= 400 || code == CURLE_OK) {
             explain_status(request, status);
@@ -332,18 +392,6 @@ static bool text_clear(Sink *sink, HubError *error) {
     return true;
 }
 
-// Only the link's query is used: a mirror may name the hub that it copies, which must not get the token.
-static void find_next_query(const char *links, Path *query) {
-    const char *relation = strstr(links, "rel=\"next\"");
-    const char *link = NULL;
-    for (const char *at = links; relation && at < relation; at++)
-        link = *at == '<' ? at : link;
-    const char *mark = link ? strpbrk(link, "?>") : NULL;
-    query->text[0] = '\0';
-    if (mark && *mark == '?')
-        keep_text(mark + 1, strcspn(mark + 1, ">"), query->text, sizeof query->text);
-}
-
 json_object *client_get_json(Client *client, const char *route, Path *query, HubError *error) {
     Path url;
     TextSink body = {.sink = {.write = text_write, .clear = text_clear}};
@@ -359,6 +407,6 @@ json_object *client_get_json(Client *client, const char *route, Path *query, Hub
     if (!value)
         hub_error_set(error, HUB_FAILED, "the hub's answer about %s is not JSON: check HF_ENDPOINT and any proxy",
                       client->repository);
-    find_next_query(request.headers.link.text, query);
+    *query = request.headers.next_query;
     return value;
 }

@@ -25,6 +25,7 @@ void client_refuse_gated(const Client *client, HubError *error);
 // Where a body goes. The functions fill `error` when they fail.
 typedef struct Sink {
     uint64_t length; // Held so far. A request asks for what follows.
+    uint64_t size;   // Of the whole, or 0 if that is unknown.
     bool (*write)(struct Sink *sink, const char *data, size_t size, HubError *error);
     bool (*clear)(struct Sink *sink, HubError *error);
 } Sink;

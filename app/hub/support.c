@@ -2,12 +2,15 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "private/saved_json.h"
+
+enum { MAX_FILE_MEBIBYTES = 256 };
 
 void hub_error_set(HubError *error, HubStatus status, const char *format, ...) {
     if (error->status != HUB_OK)
@@ -69,7 +72,7 @@ void read_first_line(const Path *path, char *line, int capacity) {
         line[0] = '\0';
     if (file)
         fclose(file);
-    const char *start = line + (has_prefix(line, "\xEF\xBB\xBF") ? 3 : 0);
+    const char *start = line + byte_order_mark_length(line, strlen(line));
     start += strspn(start, " \t");
     size_t length = strlen(start);
     while (length && isspace((unsigned char)start[length - 1]))
@@ -96,12 +99,45 @@ bool is_hexadecimal(const char *text, size_t length) {
     return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
 }
 
-// json-c notes a failure in one buffer for the whole process.
-json_object *read_json_file(const char *path) {
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&turn);
-    json_object *value = json_object_from_file(path);
-    pthread_mutex_unlock(&turn);
+static char *read_opened(FILE *file, const char *path, size_t *length, HubError *error) {
+    struct stat status;
+    if (!file || fstat(fileno(file), &status) != 0) {
+        (void)hub_fail_system(error, "read", path);
+        return NULL;
+    }
+    if (status.st_size > MAX_FILE_MEBIBYTES << 20) {
+        hub_error_set(error, HUB_FAILED, "%s is larger than %d MiB", path, MAX_FILE_MEBIBYTES);
+        return NULL;
+    }
+    char *text = malloc(status.st_size + 1);
+    if (!text)
+        return hub_out_of_memory(error);
+    text[ *length = fread(text, 1, status.st_size, file)] = '\0';
+    if (!ferror(file))
+        return text;
+    (void)hub_fail_system(error, "read", path);
+    free(text);
+    return NULL;
+}
+
+char *read_whole_file(const char *path, size_t *length, HubError *error) {
+    FILE *file = fopen(path, "re");
+    char *text = read_opened(file, path, length, error);
+    if (file)
+        fclose(file);
+    return text;
+}
+
+json_object *read_json_file(const char *path, HubError *error) {
+    size_t length;
+    char *text = read_whole_file(path, &length, error);
+    json_object *value = NULL;
+    TextFault fault = {0};
+    if (text && !parse_saved_json(text, length, &value, &fault))
+        hub_out_of_memory(error);
+    if (fault.cause)
+        hub_error_set(error, HUB_FAILED, "%s: unreadable JSON on line %zu: %s", path, fault.line, fault.cause);
+    free(text);
     return value;
 }
 

@@ -49,7 +49,8 @@ bool has_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
 bool is_hexadecimal(const char *text, size_t length);
 
-json_object *read_json_file(const char *path); // NULL where it is missing or malformed.
+char *read_whole_file(const char *path, size_t *length, HubError *error); // Ends in a NUL. To free().
+json_object *read_json_file(const char *path, HubError *error);
 
 // NULL where the key is missing or its value has another type.
 json_object *field_of(json_object *object, const char *key, json_type type);
