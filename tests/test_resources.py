@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from architectures import CASES
-from serving import ENDLESS, Server
+from serving import ENDLESS, Server, until
 from tiny import inlay_logits, logits_command
 
 CHAT = "/v1/chat/completions"
@@ -73,14 +73,17 @@ def test_the_default_thread_count_follows_affinity(inlay, tmp_path):
     assert json.loads(inlay(*command, preexec_fn=lambda: os.sched_setaffinity(0, one)))["threads"] == 1
 
 
-def test_an_idle_server_lets_its_threads_sleep(inlay, talker):
-    def nanoseconds():
-        tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+def test_an_idle_server_does_not_wake(inlay, talker):
+    def turns():
+        """Each thread's time on a core, time in line for one, and number of turns."""
+        return [(task / "schedstat").read_text() for task in Path(f"/proc/{server.process.pid}/task").iterdir()]
+
+    def sleeps_on():
+        before = turns()
+        time.sleep(0.5)
+        return turns() == before
 
     with Server(inlay, talker.folder, threads=3) as server:
         server.answer(CHAT, ENDLESS | {"max_tokens": 8})
-        time.sleep(0.4)
-        before = nanoseconds()
-        time.sleep(0.5)
-        assert nanoseconds() - before < 10_000_000  # One thread that spun would take fifty times that.
+        time.sleep(0.4)  # The connection's thread ends.
+        until(sleeps_on, 10)

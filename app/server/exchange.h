@@ -17,6 +17,7 @@ enum { PATIENCE_MILLISECONDS = 50 };
 typedef struct {
     const ServerSettings *settings;
     struct Models *models;
+    struct Bell *chores; // Rung when housekeeping may have something new to do, or to wait for.
     bool is_loopback;
     atomic_bool ready, stopping;
     atomic_int exchanges;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "private/system.h"
 #include "server/transfer.h"
 
 // Templates, schemas and JSON recurse.
@@ -33,6 +34,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         peer->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         peer->headers_due = seconds_now() + SILENCE_SECONDS;
         LIST_INSERT_HEAD(&http->peers, peer, link);
+        bell_ring(http->server->chores);
     } else if (peer) {
         LIST_REMOVE(peer, link);
         free(peer);
@@ -67,11 +69,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
 static void on_completion(void *context, struct MHD_Connection *connection, void **slot,
                           enum MHD_RequestTerminationCode cause) {
-    (void)context, (void)cause;
+    (void)cause;
+    const Http *http = context;
     if (*slot)
         transfer_close(*slot);
     *slot = NULL;
     expect_headers(connection, seconds_now() + SILENCE_SECONDS);
+    bell_ring(http->server->chores);
 }
 
 Http *http_start(Server *server, int listener) {
@@ -96,13 +100,18 @@ Http *http_start(Server *server, int listener) {
     return NULL;
 }
 
-void http_drop_slow(Http *http) {
-    double now = seconds_now();
+double http_drop_slow(Http *http) {
+    double now = seconds_now(), next = INFINITY;
     pthread_mutex_lock(&http->lock);
-    for (Peer *peer = LIST_FIRST(&http->peers); peer; peer = LIST_NEXT(peer, link))
-        if (peer->headers_due < now)
+    for (Peer *peer = LIST_FIRST(&http->peers); peer; peer = LIST_NEXT(peer, link)) {
+        double due = peer->headers_due;
+        if (due < now)
             shutdown(peer->socket, SHUT_RDWR);
+        else
+            next = fmin(next, due);
+    }
     pthread_mutex_unlock(&http->lock);
+    return next;
 }
 
 void http_stop(Http *http) {

@@ -8,5 +8,7 @@ enum { MAX_CONNECTIONS = 1024 };
 typedef struct Http Http;
 
 Http *http_start(Server *server, int listener); // Takes the socket over. NULL if it cannot start.
-void http_drop_slow(Http *http);                // Closes connections whose headers are overdue.
 void http_stop(Http *http);
+
+// Closes connections whose headers are overdue, and returns when the next will be, or INFINITY.
+double http_drop_slow(Http *http);

@@ -379,6 +379,15 @@ bool models_unload_expired(Models *models) {
     return any;
 }
 
+double models_next_expiry(Models *models) {
+    double next = INFINITY;
+    pthread_mutex_lock(&models->lock);
+    for (const Model *model = models->first; model; model = model->next)
+        next = is_idle(model) ? fmin(next, model->last_used + model->keep_alive) : next;
+    pthread_mutex_unlock(&models->lock);
+    return next;
+}
+
 void models_visit(Models *models, void (*visit)(const Model *model, void *context), void *context) {
     pthread_mutex_lock(&models->lock);
     for (const Model *model = models->first; model; model = model->next)

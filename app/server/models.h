@@ -44,6 +44,7 @@ double keep_alive_asked(Exchange *exchange);
 // Makes the model that the body names leave as soon as it is idle.
 void models_dismiss(Exchange *exchange);
 
+double models_next_expiry(Models *models);  // INFINITY if no idle model will leave.
 bool models_unload_expired(Models *models); // True if any left.
 bool models_unload_idle(Models *models);    // The one that was used longest ago. False if none is idle.
 

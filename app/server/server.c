@@ -1,6 +1,7 @@
 // Listening, loading the named models, housekeeping and shutting down.
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static void on_signal(int number) {
     if (!server.ready || server.stopping || number == SIGALRM)
         _exit(EXIT_SUCCESS);
     server.stopping = true;
+    bell_ring(server.chores);
 }
 
 static void prepare_process(void) {
@@ -88,9 +90,16 @@ static void announce(int listener) {
     note(strchr(host, ':') ? "listening on http://[%s]:%s" : "listening on http://%s:%s", host, port);
 }
 
+// An idle server sleeps until something falls due, and a busy one does its chores once a tick.
+static void rest(double due) {
+    usleep(TICK_MICROSECONDS);
+    bell_wait_until(server.chores, due);
+    bell_reset(server.chores);
+}
+
 static void keep_house(Http *http) {
-    for (int64_t trimmed_after = 0; !server.stopping; usleep(TICK_MICROSECONDS)) {
-        http_drop_slow(http);
+    for (int64_t trimmed_after = 0; !server.stopping;) {
+        double due = http_drop_slow(http);
         bool unloaded = models_unload_expired(server.models);
         int64_t answered = 0;
         for (int status = 0; status < MAX_STATUS; status++)
@@ -100,6 +109,7 @@ static void keep_house(Http *http) {
             trim_heap();
             trimmed_after = answered;
         }
+        rest(fmin(due, models_next_expiry(server.models)));
     }
     // Requests in progress get to say why they end.
     for (int waited = 0; server.exchanges && waited < LAST_WORDS_MICROSECONDS; waited += TICK_MICROSECONDS)
@@ -127,7 +137,8 @@ static int serve(int listener) {
 int server_run(const ServerSettings *settings) {
     server.settings = settings;
     prepare_process();
-    if (!(server.models = models_open(settings)))
+    // The bell is never closed, since a signal may come at any time.
+    if (!(server.chores = bell_open()) || !(server.models = models_open(settings)))
         return refuse("out of memory");
     int listener = open_listener(settings);
     int status = listener < 0 ? EXIT_REFUSED : serve(listener);

@@ -16,7 +16,8 @@ typedef struct Bell Bell;
 Bell *bell_open(void); // NULL without memory.
 void bell_close(Bell *bell);
 void bell_ring(Bell *bell);
-void bell_wait(Bell *bell); // For a ring since the last wait or reset.
+void bell_wait(Bell *bell);                        // For a ring since the last wait or reset.
+void bell_wait_until(Bell *bell, double deadline); // Or until seconds_now() passes it, which may be INFINITY.
 void bell_reset(Bell *bell);
 
 // Lifts the calling thread's affinity mask.

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <malloc.h>
 #include <poll.h>
@@ -45,6 +46,11 @@ void bell_ring(Bell *bell) {
 
 void bell_wait(Bell *bell) {
     sem_wait(&bell->rings);
+}
+
+void bell_wait_until(Bell *bell, double deadline) {
+    const struct timespec until = timespec_of(deadline < INT_MAX ? deadline : INT_MAX);
+    sem_clockwait(&bell->rings, CLOCK_MONOTONIC, &until);
 }
 
 void bell_reset(Bell *bell) {

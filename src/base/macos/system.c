@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libproc.h>
+#include <limits.h>
 #include <mach-o/getsect.h>
 #include <malloc/malloc.h>
 #include <stdio.h>
@@ -36,6 +37,11 @@ void bell_ring(Bell *bell) {
 
 void bell_wait(Bell *bell) {
     dispatch_semaphore_wait((dispatch_semaphore_t)bell, DISPATCH_TIME_FOREVER);
+}
+
+void bell_wait_until(Bell *bell, double deadline) {
+    double left = (deadline < INT_MAX ? deadline : INT_MAX) - seconds_now();
+    dispatch_semaphore_wait((dispatch_semaphore_t)bell, dispatch_time(DISPATCH_TIME_NOW, (int64_t)(1e9 * left)));
 }
 
 void bell_reset(Bell *bell) {
