@@ -172,9 +172,9 @@ BAD_REQUESTS = [
     (HELLO | {"top_p": 1.5}, '"top_p"'),
     (HELLO | {"top_k": 1.5}, '"top_k"'),
     (HELLO | {"repetition_penalty": 0}, '"repetition_penalty"'),
-    (HELLO | {"max_tokens": 0}, '"max_tokens"'),
+    (HELLO | {"max_tokens": -2}, '"max_tokens"'),
     (HELLO | {"seed": 2**70}, '"seed"'),
-    (HELLO | {"stop": [""]}, '"stop"'),
+    (HELLO | {"stop": [1]}, '"stop"'),
     (HELLO | {"stop": ["a"] * 257}, "256"),
     (HELLO | {"logit_bias": {"49152": 1}}, "49152"),
     (HELLO | {"logit_bias": {"the": 1}}, '"the"'),
@@ -183,6 +183,16 @@ BAD_REQUESTS = [
     (HELLO | {"temprature": 0}, '"temprature"'),
     (HELLO | {"tools": [{"type": "function", "function": {}}]}, '"name"'),
 ]
+
+
+def test_limits_that_limit_nothing_or_everything(ask):
+    plain = HELLO | GREEDY | {"max_context": 50, "max_tokens": None}
+    empty, expected, *others = ask(
+        plain | {"max_tokens": 0}, plain, plain | {"max_tokens": -1}, plain | {"stop": ""}, plain | {"stop": [""]}
+    )
+    assert (empty["text"], empty["finish_reason"], empty["completion_tokens"]) == ("", "length", 0)
+    assert expected["text"] and expected["cached_tokens"] == expected["prompt_tokens"] - 1
+    assert [other["text"] for other in others] == [expected["text"]] * 3
 
 
 def test_bad_requests_are_refused_by_name_and_lose_nothing(ask):

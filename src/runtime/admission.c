@@ -151,7 +151,7 @@ static bool has_room_for_all(Batch *batch) {
         Choice *choice = batch->active[i];
         if (!choice->sequence)
             continue;
-        int ahead = (int)smaller(HEADROOM, generation_room(&choice->generation) - 1);
+        int ahead = (int)smaller(HEADROOM, larger(generation_room(&choice->generation) - 1, 0));
         bytes += sequence_growth(choice->sequence, choice_backlog(choice) + ahead);
         running++;
     }

@@ -141,7 +141,7 @@ static void choose_tokens(const void *job, int first, int end, int worker) {
             int row = turn->chosen_count;
             if (!generation_advance(generation, feed->logits + (scored + row) * width, &turn->error))
                 break;
-            turn->chosen_count++;
+            turn->chosen_count += generation->chosen_count > 0; // A reply may have room for none.
             goes_on = !generation->finish && row < draft->used &&
                       generation_tokens(generation)[turn->end + row] == draft->tokens[row];
         }

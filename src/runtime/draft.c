@@ -14,7 +14,7 @@ static uint8_t kind_of_match(int length) {
 }
 
 int draft_limit(const Generation *generation) {
-    return generation->request->speculates ? (int)smaller(MAX_DRAFT, generation_room(generation) - 1) : 0;
+    return generation->request->speculates ? (int)smaller(MAX_DRAFT, larger(generation_room(generation) - 1, 0)) : 0;
 }
 
 // How many tokens before `source` equal the last ones. After a small edit, a copy tends to go on near where it broke

@@ -184,6 +184,10 @@ static bool choose(Generation *generation, const float *logits, int32_t *token, 
 
 bool generation_advance(Generation *generation, const float *logits, Error *error) {
     const Request *request = generation->request;
+    if (!generation_room(generation)) { // The prompt alone was wanted, for its scores or for the cache.
+        conclude(generation, false, NULL);
+        return !generation->events.failed || fail_memory(error);
+    }
     int32_t token;
     if (!choose(generation, logits, &token, error))
         return false;

@@ -67,8 +67,10 @@ static bool check_keys(json_object *json, Error *error) {
 
 static bool read_stop(Request *request, json_object *string, Error *error) {
     Text stop = json_text(string);
-    if (stop.length == 0 || stop.length > MAX_STOP_BYTES)
-        return fail(error, "\"stop\" must hold strings of 1 to %d bytes", MAX_STOP_BYTES);
+    if (!json_object_is_type(string, json_type_string) || stop.length > MAX_STOP_BYTES)
+        return fail(error, "\"stop\" must hold strings of at most %d bytes", MAX_STOP_BYTES);
+    if (stop.length == 0) // What a form sends for a field that was left empty.
+        return true;
     stop.data = arena_copy(&request->arena, stop);
     return (stop.data && buffer_append(&request->stops, &stop, sizeof stop)) || fail_memory(error);
 }
@@ -146,13 +148,20 @@ static bool read_context(Request *request, json_object *json, Error *error) {
     return valid;
 }
 
+// llama.cpp's clients write -1 for no limit.
+static bool read_limit(Request *request, json_object *json, const char *key, Error *error) {
+    int64_t most = request->max_tokens;
+    bool valid = json_get_bounded(json, key, -1, INT32_MAX, &most, error);
+    request->max_tokens = valid && most >= 0 ? (int)most : INT32_MAX;
+    return valid;
+}
+
 static bool read_settings(Request *request, json_object *json, int vocabulary_size, Error *error) {
     request->max_tokens = request->max_reasoning_tokens = INT32_MAX;
     request->speculates = true;
     return check_keys(json, error) && read_context(request, json, error) &&
-           sampling_update(&request->sampling, json, error) &&
-           json_get_count(json, "max_tokens", &request->max_tokens, error) &&
-           json_get_count(json, "max_completion_tokens", &request->max_tokens, error) &&
+           sampling_update(&request->sampling, json, error) && read_limit(request, json, "max_tokens", error) &&
+           read_limit(request, json, "max_completion_tokens", error) &&
            json_get_count(json, "max_reasoning_tokens", &request->max_reasoning_tokens, error) &&
            json_get_boolean(json, "ignore_eos", &request->ignore_eos, error) && read_seed(request, json, error) &&
            json_get_boolean(json, "speculate", &request->speculates, error) && read_outputs(request, json, error) &&

@@ -47,15 +47,37 @@ static bool read_tools(ReplyPlan *plan, json_object *request, Error *error) {
     return true;
 }
 
-static bool keep_only(ReplyPlan *plan, Text name, Error *error) {
-    json_object *all = plan->tools, *function = json_member(all, name.data);
+static bool keep_tool(ReplyPlan *plan, json_object *all, json_object *tool, Error *error) {
+    Text name = json_text(json_member(function_of(tool), "name"));
+    json_object *function = json_member(all, name.data);
     if (!function || strlen(name.data) != name.length)
         return fail(error, "\"tool_choice\" names \"%.*s\", which is not among the \"tools\"", TEXT_ARGUMENTS(name));
-    plan->tools = json_object_new_object();
-    bool kept = json_put(plan->tools, name.data, json_object_get(function));
+    if (!plan->tools)
+        plan->tools = json_object_new_object();
+    return json_put(plan->tools, name.data, json_object_get(function)) || fail_memory(error);
+}
+
+// `chosen` is a tool or a list of them. The prompt still shows them all, and so stays cached.
+static bool keep_only(ReplyPlan *plan, json_object *chosen, Error *error) {
+    json_object *all = plan->tools;
+    bool is_list = json_object_is_type(chosen, json_type_array), kept = true;
+    plan->tools = NULL;
+    for (size_t i = 0; kept && i < (is_list ? json_length(chosen) : 1); i++)
+        kept = keep_tool(plan, all, is_list ? json_object_array_get_idx(chosen, i) : chosen, error);
     json_object_put(all);
-    plan->must_call = plan->calls_once = true;
-    return kept || fail_memory(error);
+    return kept;
+}
+
+// Gives the word that the choice amounts to among the tools that are left.
+static bool read_allowed(ReplyPlan *plan, json_object *allowed, Text *word, Error *error) {
+    json_object *tools = json_member(allowed, "tools");
+    *word = json_text(json_member(allowed, "mode"));
+    if (!json_object_is_type(tools, json_type_array) || !(text_is(*word, "auto") || text_is(*word, "required")))
+        return fail(error, "\"allowed_tools\" needs \"tools\", and a \"mode\" of \"auto\" or \"required\"");
+    if (!json_length(tools) && text_is(*word, "auto"))
+        *word = text_of("none");
+    plan->has_strict_tool = true; // So that a grammar keeps the model from naming another.
+    return keep_only(plan, tools, error);
 }
 
 static bool read_choice(ReplyPlan *plan, json_object *request, Error *error) {
@@ -65,8 +87,13 @@ static bool read_choice(ReplyPlan *plan, json_object *request, Error *error) {
     if (!json_get_boolean(request, "parallel_tool_calls", &is_parallel, error))
         return false;
     plan->calls_once = !is_parallel;
-    if (name.length && text_is(json_text(json_member(choice, "type")), "function"))
-        return keep_only(plan, name, error);
+    Text type = json_text(json_member(choice, "type"));
+    if (name.length && text_is(type, "function")) {
+        plan->must_call = plan->calls_once = true;
+        return keep_only(plan, choice, error);
+    }
+    if (text_is(type, "allowed_tools") && !read_allowed(plan, json_member(choice, "allowed_tools"), &word, error))
+        return false;
     if (text_is(word, "required")) {
         plan->must_call = true;
         return plan->tools || fail(error, "\"tool_choice\": \"required\" needs \"tools\"");
@@ -79,7 +106,7 @@ static bool read_choice(ReplyPlan *plan, json_object *request, Error *error) {
         return true;
     }
     return !choice || text_is(word, "auto") ||
-           fail(error, "\"tool_choice\" must be \"auto\", \"none\", \"required\" or a named function");
+           fail(error, "\"tool_choice\" must be \"auto\", \"none\", \"required\", a named function or allowed tools");
 }
 
 // The answer's format
