@@ -88,7 +88,7 @@ static char *tidy_lines(char *text) {
     return text;
 }
 
-static char *tidy_text(char *text) {
+char *tidy_text(char *text) {
     const char *start = tidy_lines(text), *end = start + strlen(start);
     for (const char *at = start; at < end && strchr(" \t\n", *at); at++)
         start = *at == '\n' ? at + 1 : start;

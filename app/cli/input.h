@@ -17,6 +17,9 @@ char *read_lines(const char *path, int most_mebibytes);
 // What its writer meant: its lines, without the blank ones around them.
 char *read_text(const char *path);
 
+// The same, in place. Returns `text`.
+char *tidy_text(char *text);
+
 // An argument, which may be a file's contents, as read_lines would give it.
 char *copy_argument(const char *argument);
 

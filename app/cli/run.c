@@ -8,8 +8,10 @@
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/model.h"
+#include "cli/pull.h"
 #include "cli/ranks.h"
 #include "cli/values.h"
+#include "hub/modelfile.h"
 #include "private/saved_text.h"
 
 enum { MAX_SCHEMA_MEBIBYTES = 64 };
@@ -73,10 +75,24 @@ static bool apply_options(Conversation *conversation, const Arguments *arguments
         return !bad_usage(arguments->command, "--system needs the chat template, which --raw leaves out");
     if (!system || !check_utf8(system, strlen(system), "the system prompt"))
         return !system;
-    char *tidied = copy_argument(system);
+    char *tidied = tidy_text(needed(strdup(system)));
     append(conversation->messages, new_message("system", tidied));
     free(tidied);
     return true;
+}
+
+// The Modelfile's lines become the conversation's own, so that the chat's commands show and change them.
+static bool apply_modelfile(Conversation *conversation, const char *name) {
+    char *path = locate_model(name);
+    HubError error = {0};
+    json_object *settings = conversation->settings;
+    put(settings, "messages", conversation->messages);
+    bool applied = path && (modelfile_apply(name, path, settings, &error) || !refuse("%s", error.message));
+    conversation->messages = json_object_get(member(settings, "messages"));
+    json_object_object_del(settings, "messages");
+    free(path);
+    return applied &&
+           (inlay_request_check(to_json(settings)) == 0 || !refuse("%s's Modelfile: %s", name, inlay_last_error()));
 }
 
 // Without a prompt, it chats.
@@ -117,7 +133,7 @@ static int start(Conversation *conversation, const Arguments *arguments) {
         status = bad_usage(arguments->command, "the prompt is empty");
     } else if (prompt || chats) {
         inlay_model *model = open_model(arguments, FOR_COMPUTING);
-        if (model)
+        if (model && apply_modelfile(conversation, arguments->words[0]))
             status = converse(conversation, model, arguments, prompt);
         inlay_model_close(model);
     }

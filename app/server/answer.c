@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "private/json_checked.h"
+#include "server/modelfile.h"
 #include "server/models.h"
 
 enum { MAX_EVENTS_AT_ONCE = 64, MAX_KEPT_BYTES = 256 << 20 };
@@ -227,12 +228,10 @@ static bool answer_refusal(Exchange *exchange, inlay_refusal refusal) {
     return !rejected(exchange);
 }
 
-static void submit(Answer *answer, const Writer *request) {
+static void submit(Answer *answer, Writer *request) {
     Exchange *exchange = answer->exchange;
-    if (request->failed) {
-        reject_for_memory(exchange);
+    if (!add_modelfile(exchange, request))
         return;
-    }
     inlay_refusal refusal = {0};
     inlay_reply *reply;
     while (!(reply = inlay_scheduler_submit(exchange->model->scheduler, request->data, &refusal)))
@@ -252,7 +251,7 @@ static void draw_id(Answer *answer) {
         snprintf(answer->id + 2 * i, 3, "%02x", bytes[i]);
 }
 
-static void begin(Answer *answer, const Writer *requests, int count) {
+static void begin(Answer *answer, Writer *requests, int count) {
     Exchange *exchange = answer->exchange;
     if (!models_acquire(exchange))
         return;

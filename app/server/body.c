@@ -1,6 +1,7 @@
 #include "server/body.h"
 
 #include <inlay/inlay.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "private/json_checked.h"
@@ -16,7 +17,8 @@ static json_object *typed_at(Exchange *exchange, json_object *object, const char
                                         [json_type_array] = "an array",
                                         [json_type_string] = "a string"};
     json_object *value = any_at(object, key);
-    if (json_object_is_type(value, type))
+    double real = json_object_is_type(value, json_type_double) ? json_object_get_double(value) : NAN;
+    if (json_object_is_type(value, type) || (type == json_type_int && real == floor(real) && fabs(real) <= 0x1p53))
         return value;
     if (value || required)
         reject(exchange, 400, "\"%s\" %s %s", key, value ? "must be" : "is missing: it needs", kinds[type]);

@@ -8,6 +8,7 @@
 
 #include "hub/hub.h"
 #include "server/body.h"
+#include "server/modelfile.h"
 #include "server/models.h"
 #include "server/routes.h"
 
@@ -54,7 +55,8 @@ static void list_models(Exchange *exchange, void (*write)(Exchange *, Listed)) {
 
 static void write_openai_entry(Exchange *exchange, Listed model) {
     emit(&exchange->out,
-         ",{'id':%s,'object':'model','created':%l,'owned_by':'inlay','type':'model','display_name':%s,'created_at':%t}",
+         ",{'id':%s,'object':'model','created':%l,'owned_by':'inlay','type':'model','display_name':%s,'created_at':%t,"
+         "'lifecycle':'active'}",
          model.name, (int64_t)model.modified, model.name, model.modified);
 }
 
@@ -188,14 +190,20 @@ void ollama_version(Exchange *exchange) {
     emit(&exchange->out, "{'version':%s,'inlay_version':%s}", OLLAMA_API_VERSION, inlay_version());
 }
 
-static void emit_parameters(Writer *out, json_object *facts) {
-    emit(out, ",'parameters':'num_ctx %l", integer_at(facts, "context"));
-    json_object *sampling = any_at(facts, "sampling");
+static void emit_defaults(Exchange *exchange, json_object *facts) {
     static const char *const names[] = {"temperature", "top_k", "top_p", "min_p"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (any_at(sampling, names[i]))
-            emit(out, "\\n%r %j", names[i], any_at(sampling, names[i]));
+    Writer *out = &exchange->out;
+    json_object *own = rejected(exchange) ? NULL : modelfile_defaults(exchange), *first = NULL;
+    emit(out, ",'parameters':'num_ctx %l", integer_at(facts, "context"));
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        json_object *value = any_at(any_at(own, names[i]) ? own : any_at(facts, "sampling"), names[i]);
+        if (json_object_is_type(value, json_type_double) || json_object_is_type(value, json_type_int))
+            emit(out, "\\n%r %j", names[i], value);
+    }
     emit(out, "'");
+    if (next_item(any_at(own, "messages"), 0, &first) && same(word_at(exchange, first, "role"), "system"))
+        emit_present(out, "system", any_at(first, "content"));
+    json_object_put(own);
 }
 
 static void emit_shown(Exchange *exchange, Listed model, json_object *facts, json_object *abilities) {
@@ -217,7 +225,7 @@ static void emit_shown(Exchange *exchange, Listed model, json_object *facts, jso
          "'%r.context_length':%l,'%r.embedding_length':%l,'%r.block_count':%l,'%r.vocab_size':%l}",
          family, model.name, integer_at(facts, "parameters"), family, integer_at(facts, "context"), family,
          integer_at(facts, "width"), family, integer_at(facts, "layers"), family, integer_at(facts, "vocabulary"));
-    emit_parameters(out, facts);
+    emit_defaults(exchange, facts);
     emit_details(exchange, model, facts);
     emit(out, "}");
 }

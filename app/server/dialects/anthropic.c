@@ -1,6 +1,7 @@
 // Anthropic's messages, as responses and as streams.
 #include "server/answer.h"
 #include "server/dialects/requests.h"
+#include "server/modelfile.h"
 #include "server/models.h"
 #include "server/routes.h"
 
@@ -15,13 +16,22 @@ static void emit_usage(Answer *answer) {
          usage->prompt - usage->cached, usage->cached, usage->completion);
 }
 
+static bool has_filled_context(const Answer *answer) {
+    const Usage *usage = &answer->usage;
+    return usage->prompt + usage->completion >= answer->exchange->model->context &&
+           usage->completion != integer_at(answer->exchange->body, "max_tokens");
+}
+
 static void emit_stop(Answer *answer) {
     const char *reason = finish_reason(answer->choices);
-    json_object *sequence = any_at(answer->choices->finish, "stop_sequence");
+    bool has_own_stops = any_at(answer->exchange->body, "stop_sequences"); // A Modelfile's only end the turn.
+    json_object *sequence = has_own_stops ? any_at(answer->choices->finish, "stop_sequence") : NULL;
     if (reason && same(reason, "stop"))
         reason = sequence ? "stop_sequence" : "end_turn";
+    else if (reason && same(reason, "length"))
+        reason = has_filled_context(answer) ? "model_context_window_exceeded" : "max_tokens";
     else if (reason)
-        reason = same(reason, "length") ? "max_tokens" : "tool_use";
+        reason = "tool_use";
     emit(answer->out, ",'stop_reason':%s,'stop_sequence':%j", reason, sequence);
 }
 
@@ -122,7 +132,7 @@ void anthropic_count_tokens(Exchange *exchange) {
     translate_anthropic(exchange, &request);
     if (request.failed)
         reject_for_memory(exchange);
-    if (models_acquire(exchange)) {
+    if (models_acquire(exchange) && add_modelfile(exchange, &request)) {
         int count = inlay_request_count(exchange->model->handle, request.data);
         if (count < 0)
             reject(exchange, 400, "%s", inlay_last_error());

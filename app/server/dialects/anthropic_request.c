@@ -13,6 +13,12 @@ static bool is_billing_header(json_object *text) {
            !strchr(json_object_get_string(text), '\n');
 }
 
+static void emit_caption(Exchange *exchange, json_object *document, const char *key, Writer *request) {
+    json_object *text = optional_at(exchange, document, key, json_type_string);
+    if (length_of(text))
+        emit(request, ",{'type':'text','text':%j}", text);
+}
+
 static void emit_source(Exchange *exchange, json_object *block, Writer *request) {
     json_object *source = required_at(exchange, block, "source", json_type_object);
     bool is_image = same(type_of(exchange, block), "image");
@@ -22,6 +28,8 @@ static void emit_source(Exchange *exchange, json_object *block, Writer *request)
                type_of(exchange, source));
     json_object *data = required_at(exchange, source, "data", json_type_string);
     const char *media_type = word_at(exchange, source, "media_type");
+    emit_caption(exchange, block, "title", request);
+    emit_caption(exchange, block, "context", request);
     if (data && is_image)
         emit(request, ",{'type':'image_url','image_url':{'url':'data:%e;base64,%e'}}", media_type, strlen(media_type),
              json_object_get_string(data), length_of(data));
@@ -134,6 +142,17 @@ static void emit_messages(Exchange *exchange, Writer *request) {
     emit(request, same(role, "assistant") ? "],'continue_final_message':true" : "]");
 }
 
+// Templates have no place for a tool's examples but its schema.
+static json_object *schema_of(Exchange *exchange, json_object *tool) {
+    json_object *schema = required_at(exchange, tool, "input_schema", json_type_object);
+    json_object *examples = optional_at(exchange, tool, "input_examples", json_type_array);
+    if (schema && length_of(examples) && json_object_object_add(schema, "examples", json_object_get(examples)) != 0) {
+        json_object_put(examples);
+        reject_for_memory(exchange);
+    }
+    return schema;
+}
+
 static void emit_tools(Exchange *exchange, Writer *request) {
     json_object *tools = optional_at(exchange, exchange->body, "tools", json_type_array);
     if (!length_of(tools))
@@ -144,7 +163,7 @@ static void emit_tools(Exchange *exchange, Writer *request) {
         if (*type && !same(type, "custom"))
             reject(exchange, 400, "a tool of type \"%.60s\" is not supported: give it an \"input_schema\"", type);
         emit_function(request, required_at(exchange, tool, "name", json_type_string), any_at(tool, "description"),
-                      required_at(exchange, tool, "input_schema", json_type_object), any_at(tool, "strict"));
+                      schema_of(exchange, tool), any_at(tool, "strict"));
     }
     emit(request, "]");
 }
@@ -200,7 +219,7 @@ void translate_anthropic(Exchange *exchange, Writer *request) {
                   "frequency_penalty repetition_penalty ignore_eos speculate",
         .read = "model stream messages system tools tool_choice thinking output_config output_format "
                 "context_management keep_alive",
-        .idle = "metadata service_tier cache_control inference_geo speed"};
+        .idle = "metadata service_tier cache_control inference_geo speed diagnostics user_profile_id"};
     emit(request, "{");
     emit_messages(exchange, request);
     emit_tools(exchange, request);

@@ -1,3 +1,4 @@
+#include "hub/modelfile.h"
 #include "server/dialects/requests.h"
 #include "server/models.h"
 
@@ -42,13 +43,12 @@ static void emit_message(Exchange *exchange, json_object *message, Writer *reque
 }
 
 static void emit_options(Exchange *exchange, Writer *request) {
-    enum { OLLAMA_REPETITION_WINDOW = 64 };
     static const Keys keys = {
         .passed = "seed temperature top_k top_p min_p stop presence_penalty frequency_penalty logit_bias ignore_eos "
                   "speculate repeat_penalty:repetition_penalty repeat_last_n:repetition_window",
         .read = "num_predict max_tokens num_ctx",
         .idle = "num_keep num_batch num_gpu num_thread main_gpu low_vram numa f16_kv use_mmap use_mlock "
-                "mirostat_tau mirostat_eta",
+                "mirostat_tau mirostat_eta draft_num_predict",
         .neutral = "mirostat=0 typical_p=1 tfs_z=1 penalize_newline=true vocab_only=false logits_all=false "
                    "embedding_only=false"};
     json_object *options = optional_at(exchange, exchange->body, "options", json_type_object);
@@ -58,8 +58,8 @@ static void emit_options(Exchange *exchange, Writer *request) {
     pass_keys(exchange, options, &keys, request);
     if (json_object_get_int64(context) > 0)
         emit_present(request, "max_context", context);
-    if (json_object_get_int64(limit) > 0)
-        emit_present(request, "max_tokens", limit);
+    if (limit)
+        emit(request, json_object_get_int64(limit) > 0 ? ",'max_tokens':%j" : ",'max_tokens':-1", limit);
     if (any_at(options, "repeat_penalty") && !any_at(options, "repeat_last_n"))
         emit(request, ",'repetition_window':%d", OLLAMA_REPETITION_WINDOW);
 }
@@ -77,8 +77,8 @@ static void emit_format(Exchange *exchange, Writer *request) {
 static void finish_request(Exchange *exchange, const char *own_keys, Writer *request) {
     const Keys keys = {.passed = "logprobs top_logprobs",
                        .read = own_keys,
-                       .idle = "model stream keep_alive options format think",
-                       .neutral = "truncate=false shift=false suffix=\"\" template=\"\" context=[]"};
+                       .idle = "model stream keep_alive options format think truncate shift",
+                       .neutral = "suffix=\"\" template=\"\" context=[]"};
     emit_options(exchange, request);
     emit_format(exchange, request);
     pass_keys(exchange, exchange->body, &keys, request);

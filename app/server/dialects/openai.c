@@ -38,6 +38,10 @@ static bool includes_usage(Exchange *exchange) {
                    false);
 }
 
+static void close_chunk(Answer *answer) {
+    emit(answer->out, includes_usage(answer->exchange) ? "],'usage':null}\n\n" : "]}\n\n");
+}
+
 static void end_stream(Answer *answer) {
     if (includes_usage(answer->exchange)) {
         open_object(answer);
@@ -73,7 +77,7 @@ static void emit_delta(Answer *answer, Choice *choice, const char *pattern, ...)
     emit_list(answer->out, pattern, arguments);
     va_end(arguments);
     close_chat_choice(answer, choice);
-    emit(answer->out, "]}\n\n");
+    close_chunk(answer);
 }
 
 static void begin_chat(Answer *answer) {
@@ -189,8 +193,13 @@ static void add_row(Columns *columns, Choice *choice, json_object *token) {
         return;
     }
     emit(&columns->tops, ",{");
-    each_item (other, any_at(token, "top_logprobs"))
+    bool has_own = false; // The token itself is always among them.
+    each_item (other, any_at(token, "top_logprobs")) {
         emit(&columns->tops, ",%j:%j", any_at(other, "token"), any_at(other, "logprob"));
+        has_own |= json_object_equal(any_at(other, "token"), any_at(token, "token"));
+    }
+    if (!has_own)
+        emit(&columns->tops, ",%j:%j", any_at(token, "token"), any_at(token, "logprob"));
     emit(&columns->tops, "}");
 }
 
@@ -234,7 +243,7 @@ static void stream_text(Answer *answer, Choice *choice, const Block *block, cons
     open_object(answer);
     emit(answer->out, "{'text':%S", text, length);
     close_text_choice(answer, choice);
-    emit(answer->out, "]}\n\n");
+    close_chunk(answer);
 }
 
 static json_object *echo_of(Answer *answer, int choice) {

@@ -182,9 +182,19 @@ static void stream_piece(Answer *answer, Choice *choice, const Block *block, con
     emit(answer->out, ",'delta':%S}\n\n", text, length);
 }
 
+static void stream_custom_input(Answer *answer, const Block *block, const char *change, const char *key) {
+    open_block_event(answer, block, "custom_tool_call_input", change);
+    emit(answer->out, ",%s:", key);
+    emit_custom_input(answer->out, block);
+    emit(answer->out, "}\n\n");
+}
+
 static void close_block(Answer *answer, Choice *choice, const Block *block) {
     (void)choice;
-    if (!is_custom(answer, block)) {
+    if (is_custom(answer, block)) {
+        stream_custom_input(answer, block, ".delta", "delta");
+        stream_custom_input(answer, block, ".done", "input");
+    } else {
         open_block_event(answer, block, subject_of(block), ".done");
         if (block->kind == INLAY_EVENT_CONTENT)
             emit(answer->out, ",'logprobs':[%r]", writer_text(&block->logprobs));

@@ -143,6 +143,33 @@ static void emit_tool(Exchange *exchange, json_object *tool, Writer *tools) {
     emit(tools, "}}}}}");
 }
 
+static void emit_named_tool(Exchange *exchange, json_object *tool, Writer *request) {
+    emit(request, "{'type':'function','function':{'name':%j}}", required_at(exchange, tool, "name", json_type_string));
+}
+
+static void emit_tool_choice(Exchange *exchange, Writer *request) {
+    json_object *choice = any_at(exchange->body, "tool_choice");
+    if (!choice || is_string(choice)) {
+        emit_present(request, "tool_choice", choice);
+    } else if (is_offered(exchange, choice)) {
+        emit(request, ",'tool_choice':");
+        emit_named_tool(exchange, choice, request);
+    } else if (same(word_at(exchange, choice, "type"), "allowed_tools")) {
+        emit(request, ",'tool_choice':{'type':'allowed_tools','allowed_tools':{'mode':%j,'tools':[",
+             any_at(choice, "mode"));
+        each_item (tool, required_at(exchange, choice, "tools", json_type_array)) {
+            if (is_offered(exchange, tool)) {
+                emit(request, ",");
+                emit_named_tool(exchange, tool, request);
+            }
+        }
+        emit(request, "]}}");
+    } else {
+        reject(exchange, 400, "a \"tool_choice\" of type \"%.40s\" is not supported",
+               word_at(exchange, choice, "type"));
+    }
+}
+
 static void emit_tools(Exchange *exchange, Writer *request) {
     Writer tools = {0};
     each_item (tool, optional_at(exchange, exchange->body, "tools", json_type_array)) {
@@ -154,21 +181,14 @@ static void emit_tools(Exchange *exchange, Writer *request) {
         emit(request, ",'tools':[%r]", tools.data);
     request->failed |= tools.failed;
     writer_free(&tools);
-    json_object *choice = any_at(exchange->body, "tool_choice");
-    if (!choice || is_string(choice))
-        emit_present(request, "tool_choice", choice);
-    else if (is_offered(exchange, choice))
-        emit(request, ",'tool_choice':{'type':'function','function':{'name':%j}}",
-             required_at(exchange, choice, "name", json_type_string));
-    else
-        reject(exchange, 400, "a \"tool_choice\" of type \"%.40s\" is not supported",
-               word_at(exchange, choice, "type"));
 }
 
 // Settings
 
 static void emit_settings(Exchange *exchange, Writer *request) {
-    static const Keys reasoning_keys = {.passed = "effort:reasoning_effort", .idle = "summary generate_summary"};
+    static const Keys reasoning_keys = {.passed = "effort:reasoning_effort",
+                                        .idle = "summary generate_summary",
+                                        .neutral = "context=\"auto\" mode=\"standard\""};
     static const Keys text_keys = {.read = "format", .neutral = "verbosity=\"medium\""};
     json_object *body = exchange->body, *text = optional_at(exchange, body, "text", json_type_object);
     json_object *format = optional_at(exchange, text, "format", json_type_object);
@@ -194,7 +214,7 @@ void translate_responses(Exchange *exchange, Writer *request) {
                   "presence_penalty frequency_penalty repetition_penalty ignore_eos speculate chat_template_kwargs",
         .read = "model stream input instructions tools tool_choice reasoning text include top_logprobs keep_alive",
         .idle = "user metadata client_metadata store stream_options service_tier safety_identifier prompt_cache_key "
-                "prompt_cache_retention prompt_cache_options max_tool_calls",
+                "prompt_cache_retention prompt_cache_options max_tool_calls storage_routing access_programs",
         .neutral = "background=false truncation=\"disabled\""};
     if (any_at(exchange->body, "previous_response_id") || any_at(exchange->body, "conversation"))
         reject(exchange, 400,
@@ -203,6 +223,7 @@ void translate_responses(Exchange *exchange, Writer *request) {
     emit(request, "{");
     emit_messages(exchange, request);
     emit_tools(exchange, request);
+    emit_tool_choice(exchange, request);
     emit_settings(exchange, request);
     pass_keys(exchange, exchange->body, &keys, request);
     emit(request, "}");
