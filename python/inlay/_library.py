@@ -5,6 +5,7 @@ import ctypes
 import functools
 import json
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
@@ -114,7 +115,7 @@ SIGNATURES: dict[str, tuple[_Result, list[Any]]] = {
 
 @functools.cache
 def _load() -> ctypes.CDLL:
-    return ctypes.CDLL(os.path.join(_FOLDER, "libinlay.so.0"))
+    return ctypes.CDLL(os.path.join(_FOLDER, "libinlay.0.dylib" if sys.platform == "darwin" else "libinlay.so.0"))
 
 
 class _Library:
