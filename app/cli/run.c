@@ -30,15 +30,15 @@ static char *gather_prompt(const Arguments *arguments) {
         return NULL;
     size_t length;
     FILE *joined = needed(open_memstream(&prompt, &length));
-    fputs(piped, joined);
+    bool is_whole = fputs(piped, joined) >= 0; // Closing a stream in memory would not tell.
     for (int i = 1; i < arguments->word_count; i++) {
         char *word =
             option_given(arguments, "raw") ? needed(strdup(arguments->words[i])) : copy_argument(arguments->words[i]);
         if (*word)
-            fprintf(joined, "%s%s", i > 1 ? " " : *piped ? "\n\n" : "", word);
+            is_whole &= fprintf(joined, "%s%s", i > 1 ? " " : *piped ? "\n\n" : "", word) >= 0;
         free(word);
     }
-    needed(fclose(joined) == 0 ? prompt : NULL);
+    needed(fclose(joined) == 0 && is_whole ? prompt : NULL);
     free(piped);
     if (check_utf8(prompt, length, "the prompt"))
         return prompt;

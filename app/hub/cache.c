@@ -101,10 +101,13 @@ static bool has_side_files(const Cache *cache, const FileList *files, HubError *
     Path path;
     if (!path_format(&path, error, "%s/trees/%s.json", cache->folder.text, cache->commit))
         return false;
-    json_object *tree = read_json_file(path.text, &(HubError){0});
+    HubError lack = {0};
+    json_object *tree = read_json_file(path.text, &lack);
+    if (!hub_check_attempt(&lack, error))
+        return false;
     json_object *all = field_of(tree, "files", json_type_object);
     bool whole = all || files_find(files, TOKENIZER_FILE) ||
-                 (absence_path(cache, TOKENIZER_FILE, &path, error) && path_has_size(&path, 0));
+                 (absence_path(cache, TOKENIZER_FILE, &path, error) && path_check_size(&path, 0, error));
     if (all) {
         json_object_object_foreach(all, name, entry) {
             (void)entry;
@@ -123,6 +126,7 @@ static bool choose_whole(const Cache *cache, FileList *files, const RepositoryNa
         return !chooses_folder(files, name) || has_side_files(cache, files, error);
     if (lack.status == HUB_BAD_NAME)
         *error = lack;
+    hub_check_attempt(&lack, error);
     return false;
 }
 
@@ -141,8 +145,8 @@ static bool read_snapshots(const Cache *cache, FileList *snapshots, char latest[
         snapshots->files[i].wanted = is_hexadecimal(snapshots->files[i].path, SHA1_DIGITS);
     for (size_t i = 0; good && i < refs.count; i++) {
         char other[SHA256_DIGITS], *commit = strcmp(refs.files[i].path, "main") == 0 ? latest : other;
-        if ((good = path_format(&path, error, "%s/refs/%s", cache->folder.text, refs.files[i].path)))
-            read_first_line(&path, commit, SHA256_DIGITS);
+        good = path_format(&path, error, "%s/refs/%s", cache->folder.text, refs.files[i].path) &&
+               read_first_line(&path, commit, SHA256_DIGITS, error);
         File *named = good ? files_find(snapshots, commit) : NULL;
         if (named)
             named->wanted = false;

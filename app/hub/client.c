@@ -55,8 +55,9 @@ static bool add_token(Client *client, HubError *error) {
     token = token ? token : environment_text("HUGGING_FACE_HUB_TOKEN");
     Path path, header;
     HubError unset = {0};
-    if (!token && path_from_environment(&path, places, COUNT_OF(places), &unset))
-        read_first_line(&path, saved, sizeof saved);
+    if (!token && path_from_environment(&path, places, COUNT_OF(places), &unset) &&
+        !read_first_line(&path, saved, sizeof saved, error))
+        return false;
     token = token ? token + strspn(token, " \t\r\n") : saved;
     size_t length = 0;
     while (isgraph((unsigned char)token[length]))
@@ -115,9 +116,11 @@ bool client_open(Client *client, const char *repository, const HubWatcher *watch
     if (!refuse_if_offline(repository, error) || !read_endpoint(&client->endpoint, error) ||
         (!is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") && !add_token(client, error)))
         return false;
+    errno = 0;
     pthread_once(&once, start_curl);
     client->curl = curl_start == CURLE_OK ? curl_easy_init() : NULL;
-    return (client->curl && configure(client)) || hub_fail(error, HUB_FAILED, "cannot start libcurl");
+    return (client->curl && configure(client)) ||
+           hub_fail(error, HUB_FAILED, "cannot start libcurl%s", errno == ENOMEM ? ": out of memory" : "");
 }
 
 void client_close(Client *client) {

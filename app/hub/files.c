@@ -54,6 +54,10 @@ static bool walk(const Path *folder, int kind, FileList *list, HubError *error) 
         return hub_fail_system(error, "read", folder->text);
     bool good = true;
     for (FTSENT *entry; good && (entry = fts_read(tree));) {
+        if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+            errno = entry->fts_errno;
+            good = hub_check_errno(entry->fts_path, error);
+        }
         if (entry->fts_level == 0 || entry->fts_info != kind)
             continue;
         if (kind == FTS_D)
@@ -62,6 +66,7 @@ static bool walk(const Path *folder, int kind, FileList *list, HubError *error) 
         if ((good = file))
             file->modified = entry->fts_statp->st_mtime;
     }
+    good = good && hub_check_errno(folder->text, error); // At the true end, fts_read clears errno.
     fts_close(tree);
     files_sort(list);
     return good;

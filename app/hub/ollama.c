@@ -69,7 +69,7 @@ static bool locate_layer(const Path *store, json_object *layer, const char *name
     if (!has_prefix(digest, "sha256:") || !is_hexadecimal(digest + strlen("sha256:"), SHA256_DIGITS))
         return hub_fail(error, HUB_FAILED, "Ollama's manifest of %s has a damaged digest", name);
     return path_format(path, error, "%s" BLOB "%s", store->text, digest + strlen("sha256:")) &&
-           (path_has_size(path, size_of(layer)) ||
+           (path_check_size(path, size_of(layer), error) ||
             hub_fail(error, HUB_FAILED, "Ollama's %s is incomplete: %s is missing or cut short", name, path->text));
 }
 
@@ -103,9 +103,10 @@ static bool list_store(const Path *store, const char *wanted, HubList *list, Hub
         if (!name_manifest(file, &name, error) || (wanted && strcasecmp(wanted, name.text) != 0))
             continue;
         HubModel entry = {.name = name.text, .path = path.text, .store = "ollama", .modified = file->modified};
-        HubError ignored = {0};
-        if (read_manifest(store, file, name.text, &path, &entry.bytes, wanted ? error : &ignored))
+        HubError flaw = {0};
+        if (read_manifest(store, file, name.text, &path, &entry.bytes, wanted ? error : &flaw))
             list_add(list, entry, error);
+        hub_check_attempt(&flaw, error);
     }
     files_free(&manifests);
     return error->status == HUB_OK;

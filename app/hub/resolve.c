@@ -29,6 +29,8 @@ static bool looks_like_file(const char *model) {
 char *hub_resolve(const char *model, const HubWatcher *watcher, HubError *error) {
     if (access(model, F_OK) == 0)
         return copy_text(model, error);
+    if (!hub_check_errno(model, error))
+        return NULL;
     if (looks_like_file(model) || (model[0] && strchr("/.~", model[0]))) {
         hub_error_set(error, HUB_NOT_FOUND, "cannot open %.600s: %s", model, strerror(errno));
         return NULL;

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "private/mishap.h"
 #include "private/saved_json.h"
 
 enum { MAX_FILE_MEBIBYTES = 256 };
@@ -23,6 +24,14 @@ void hub_error_set(HubError *error, HubStatus status, const char *format, ...) {
     for (char *letter = error->message; *letter; letter++)
         if (iscntrl((unsigned char)*letter))
             *letter = '?';
+}
+
+bool hub_check_attempt(const HubError *attempt, HubError *error) {
+    return !message_is_mishap(attempt->message) || hub_fail(error, HUB_FAILED, "%s", attempt->message);
+}
+
+bool hub_check_errno(const char *path, HubError *error) {
+    return !number_is_mishap(errno) || hub_fail_system(error, "read", path);
 }
 
 bool path_format(Path *path, HubError *error, const char *format, ...) {
@@ -44,9 +53,16 @@ bool path_make_parents(const Path *path, HubError *error) {
     return true;
 }
 
-bool path_has_size(const Path *path, uint64_t size) {
+bool path_check_size(const Path *path, uint64_t size, HubError *error) {
     struct stat status;
-    return stat(path->text, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size == size;
+    if (stat(path->text, &status) == 0)
+        return S_ISREG(status.st_mode) && (uint64_t)status.st_size == size;
+    hub_check_errno(path->text, error);
+    return false;
+}
+
+bool path_has_size(const Path *path, uint64_t size) {
+    return path_check_size(path, size, &(HubError){0});
 }
 
 const char *environment_text(const char *variable) {
@@ -66,10 +82,11 @@ bool path_from_environment(Path *path, const Place *places, size_t count, HubErr
     return hub_fail(error, HUB_FAILED, "neither %s nor %s is set", places[0].variable, places[count - 1].variable);
 }
 
-void read_first_line(const Path *path, char *line, int capacity) {
+bool read_first_line(const Path *path, char *line, int capacity, HubError *error) {
     FILE *file = fopen(path->text, "re");
     if (!file || !fgets(line, capacity, file))
         line[0] = '\0';
+    bool good = (file && !ferror(file)) || hub_check_errno(path->text, error);
     if (file)
         fclose(file);
     const char *start = line + byte_order_mark_length(line, strlen(line));
@@ -79,6 +96,7 @@ void read_first_line(const Path *path, char *line, int capacity) {
         length--;
     memmove(line, start, length);
     line[length] = '\0';
+    return good;
 }
 
 char *copy_text(const char *text, HubError *error) {

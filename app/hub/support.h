@@ -23,13 +23,18 @@ static inline void *hub_out_of_memory(HubError *error) {
     return NULL;
 }
 
+// A missing or damaged file may be passed over, but not a mishap. These record one, and are then false.
+bool hub_check_attempt(const HubError *attempt, HubError *error);
+bool hub_check_errno(const char *path, HubError *error);
+
 typedef struct {
     char text[PATH_MAX];
 } Path;
 
 bool path_format(Path *path, HubError *error, const char *format, ...) __attribute__((format(printf, 3, 4)));
 bool path_make_parents(const Path *path, HubError *error);
-bool path_has_size(const Path *path, uint64_t size); // Is it a file, or a link to one, of that size?
+bool path_has_size(const Path *path, uint64_t size);                    // Is it a file, or a link to one, of that size?
+bool path_check_size(const Path *path, uint64_t size, HubError *error); // The same, but it records a mishap.
 
 // An environment variable that names a folder or a file, with `rest` after it.
 typedef struct {
@@ -42,7 +47,7 @@ bool path_from_environment(Path *path, const Place *places, size_t count, HubErr
 const char *environment_text(const char *variable); // NULL where it is unset or empty.
 
 // A small file's first line, without the space around it or a byte order mark. Empty where there is no such file.
-void read_first_line(const Path *path, char *line, int capacity);
+bool read_first_line(const Path *path, char *line, int capacity, HubError *error);
 
 char *copy_text(const char *text, HubError *error);
 bool has_prefix(const char *text, const char *prefix);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "hub/hub.h"
+#include "private/mishap.h"
 #include "server/body.h"
 #include "server/modelfile.h"
 #include "server/models.h"
@@ -24,9 +25,19 @@ typedef struct {
     bool is_folder;
 } Listed;
 
-static Listed listed_at(const char *name, const char *path, uint64_t bytes) {
+// A store that is unusable has no models, but a mishap must not pass for that.
+static void list_stored(Exchange *exchange, HubList *list) {
+    HubError error = {0};
+    if (hub_list(list, &error) || !message_is_mishap(error.message))
+        return;
+    const char *colon = strrchr(error.message, ':'); // Paths stay out of answers.
+    reject(exchange, 500, "cannot list the stored models: %s", colon ? colon + 2 : error.message);
+}
+
+static Listed listed_at(Exchange *exchange, const char *name, const char *path, uint64_t bytes) {
     struct stat status = {0};
-    stat(path, &status);
+    if (stat(path, &status) != 0 && number_is_mishap(errno))
+        reject(exchange, 500, "cannot look at %s: %m", name);
     bool is_folder = S_ISDIR(status.st_mode);
     return (Listed){name, path, bytes || is_folder ? bytes : (uint64_t)status.st_size, status.st_mtime, is_folder};
 }
@@ -42,12 +53,12 @@ static bool is_named(const ServerSettings *settings, const HubModel *model) {
 static void list_models(Exchange *exchange, void (*write)(Exchange *, Listed)) {
     const ServerSettings *settings = exchange->server->settings;
     for (int i = 0; i < settings->model_count; i++)
-        write(exchange, listed_at(settings->models[i].name, settings->models[i].path, 0));
+        write(exchange, listed_at(exchange, settings->models[i].name, settings->models[i].path, 0));
     HubList list;
-    hub_list(&list, &(HubError){0});
+    list_stored(exchange, &list);
     for (size_t i = 0; i < list.count; i++)
         if (!is_named(settings, &list.models[i]))
-            write(exchange, listed_at(list.models[i].name, list.models[i].path, list.models[i].bytes));
+            write(exchange, listed_at(exchange, list.models[i].name, list.models[i].path, list.models[i].bytes));
     hub_list_free(&list);
 }
 
@@ -73,7 +84,7 @@ void openai_model(Exchange *exchange) {
     }
     char *path = models_locate(exchange, exchange->path_rest);
     if (path)
-        write_openai_entry(exchange, listed_at(exchange->model_name, path, 0));
+        write_openai_entry(exchange, listed_at(exchange, exchange->model_name, path, 0));
     free(path);
 }
 
@@ -171,7 +182,7 @@ static void write_loaded(const Model *model, void *context) {
     Exchange *exchange = census->exchange;
     json_object *facts = library_json(exchange, inlay_model_describe(model->handle));
     double left = model->keep_alive - (model->users ? 0 : seconds_now() - model->last_used);
-    open_ollama_entry(exchange, listed_at(listed_name(census, model), model->path, model->held_bytes), facts);
+    open_ollama_entry(exchange, listed_at(exchange, listed_name(census, model), model->path, model->held_bytes), facts);
     emit(&exchange->out, ",'expires_at':%t,'size_vram':0,'context_length':%d}",
          time(NULL) + (time_t)fmin(left, FOREVER_SECONDS), model->context);
     json_object_put(facts);
@@ -180,7 +191,7 @@ static void write_loaded(const Model *model, void *context) {
 void ollama_ps(Exchange *exchange) {
     emit(&exchange->out, "{'models':[");
     Census census = {.exchange = exchange};
-    hub_list(&census.stored, &(HubError){0});
+    list_stored(exchange, &census.stored);
     models_visit(exchange->server->models, write_loaded, &census);
     hub_list_free(&census.stored);
     emit(&exchange->out, "]}");
@@ -243,7 +254,7 @@ void ollama_show(Exchange *exchange) {
     json_object *abilities = library_json(exchange, facts ? inlay_model_capabilities(model) : NULL);
     inlay_model_close(model);
     pthread_mutex_unlock(&turn);
-    emit_shown(exchange, listed_at(exchange->model_name, path, 0), facts, abilities);
+    emit_shown(exchange, listed_at(exchange, exchange->model_name, path, 0), facts, abilities);
     json_object_put(abilities);
     json_object_put(facts);
     free(path);
