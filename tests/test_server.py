@@ -310,7 +310,7 @@ def test_bad_starts(inlay, talker, server, tmp_path):
         return inlay.refuses("serve", "--port", 0, *words, env={"INLAY_API_KEY": None}, timeout=60, **options)
 
     assert "--allow-no-key" in refuses("--host", "0.0.0.0")
-    assert "in use" in refuses("--port", server.port)
+    assert "in use (stop the other server" in refuses("--port", server.port)
     assert "absent.gguf" in refuses(tmp_path / "absent.gguf")
     assert "--memory allows 1.0 MB" in refuses(talker.folder, "--memory", "1MB")
     assert str(tmp_path) in refuses(talker.folder, "--draft", tmp_path)

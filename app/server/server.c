@@ -57,7 +57,8 @@ static int listen_at(const struct addrinfo *address, const ServerSettings *setti
         setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
         bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, MAX_CONNECTIONS) == 0)
         return listener;
-    refuse("cannot listen on %s port %d: %s", settings->host, settings->port, strerror(errno));
+    refuse("cannot listen on %s port %d: %s%s", settings->host, settings->port, strerror(errno),
+           errno == EADDRINUSE ? " (stop the other server, such as Ollama's, or choose a --port)" : "");
     if (listener >= 0)
         close(listener);
     return -1;
