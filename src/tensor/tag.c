@@ -59,7 +59,7 @@ static int axis_named(const char *naming, char letter) {
 
 // Returns what follows them, or NULL.
 static const char *parse_blocks(Descriptor *out, const char *text, const char *naming, Error *error) {
-    for (int64_t elements = 1; is_digit(*text) && !failed(error); text++) {
+    for (int64_t elements = 1; !failed(error) && is_digit(*text); text++) {
         int64_t size = 0;
         while (is_digit(*text))
             size = smaller(size * 10 + (*text++ - '0'), INT32_MAX);
@@ -77,12 +77,18 @@ static const char *parse_blocks(Descriptor *out, const char *text, const char *n
     return failed(error) ? NULL : text;
 }
 
+// The axes that _s8s8 keeps a sum for, or 0 if these are not the axes of weights.
+static uint32_t compensated_in(const char *naming) {
+    uint32_t axes = 0;
+    for (int axis = 0; naming[axis]; axis++)
+        axes |= (uint32_t)(strchr(naming[0] == 'l' ? "ldgo" : "go", naming[axis]) != NULL) << axis;
+    return strchr(naming, 'o') && strchr(naming, 'i') ? axes : 0;
+}
+
 static bool parse_suffix(Descriptor *out, const char *suffix, const char *naming, Error *error) {
     if (strcmp(suffix, "_s8s8") == 0) {
-        if (!strchr(naming, 'o') || !strchr(naming, 'i'))
+        if (!(out->compensated_axes = compensated_in(naming)))
             return fail(error, "_s8s8 needs the axes o and i");
-        for (int axis = 0; axis < out->rank; axis++)
-            out->compensated_axes |= (unsigned)(strchr(naming[0] == 'l' ? "ldgo" : "go", naming[axis]) != NULL) << axis;
     } else if (strcmp(suffix, "_wino2") == 0 || strcmp(suffix, "_wino4") == 0) {
         out->layout = INLAY_LAYOUT_WINOGRAD;
         for (int axis = (int)larger(out->rank - 2, 0); axis < out->rank; axis++)
@@ -177,18 +183,27 @@ PRINTF_LIKE(2) static void append(DescriptorText *out, const char *format, ...) 
     va_end(arguments);
 }
 
+// Only the letters of weights can say which axes are compensated.
+static const char *naming_of(const Descriptor *descriptor) {
+    for (size_t i = 0; descriptor->compensated_axes && i < COUNT_OF(namings); i++)
+        if ((int)strlen(namings[i]) == descriptor->rank && compensated_in(namings[i]) == descriptor->compensated_axes)
+            return namings[i];
+    return "abcdef";
+}
+
 static void append_tag(DescriptorText *out, const Descriptor *descriptor) {
+    const char *naming = naming_of(descriptor);
     bool listed[MAX_RANK] = {0};
     for (int place = 0; place < descriptor->rank; place++) {
         int outermost = 0;
         for (int axis = 1; axis < descriptor->rank; axis++)
             if (!listed[axis] && (listed[outermost] || descriptor->strides[axis] > descriptor->strides[outermost]))
                 outermost = axis;
-        append(out, "%c", (has_blocks(descriptor, outermost) ? 'A' : 'a') + outermost);
+        append(out, "%c", naming[outermost] + (has_blocks(descriptor, outermost) ? 'A' - 'a' : 0));
         listed[outermost] = true;
     }
     for (int i = 0; i < descriptor->block_count; i++)
-        append(out, "%d%c", descriptor->block_sizes[i], 'a' + descriptor->block_axes[i]);
+        append(out, "%d%c", descriptor->block_sizes[i], naming[descriptor->block_axes[i]]);
     if (descriptor->layout == INLAY_LAYOUT_WINOGRAD)
         append(out, "_wino%d", (int)descriptor->padded[descriptor->rank - 1] - 2);
     append(out, "%s", descriptor->compensated_axes ? "_s8s8" : "");
