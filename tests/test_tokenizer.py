@@ -305,6 +305,33 @@ def test_bad_tokenizer_json(change, cause, driver, save):
     assert cause in message and "tokenizer.json" in message
 
 
+def split(expression):
+    return {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": expression}, "behavior": "Isolated"}}
+
+
+def replacements(content, count):
+    step = {"type": "Replace", "pattern": {"String": "a"}, "content": content}
+    return {"normalizer": {"type": "Sequence", "normalizers": [step] * count}}
+
+
+SPELLINGS = {"type": "Sequence", "pretokenizers": [{"type": "ByteLevel", "use_regex": False}] * 16}
+RUNAWAYS = {
+    "one long search": (split("(a|aa)+$"), "a" * 99 + "b", "200 million steps"),
+    "many searches": (split("(a|aa)+$|b"), ("a" * 25 + "b") * 9999, "200 million steps"),
+    "many places": (split("(a|aa)+$"), ("a" * 25 + "b") * 9999, "200 million steps"),
+    "repeated growth": (replacements("aaaa", 32), "a", "128 times its size"),
+    "one large growth": (replacements("a" * 10**6, 1), "a" * 10**6, "128 times its size"),
+    "repeated spelling": ({"pre_tokenizer": SPELLINGS}, "é" * 999, "128 times its size"),
+}
+
+
+@pytest.mark.parametrize("name", RUNAWAYS)
+def test_runaway_steps_are_refused(name, driver, save):
+    change, text, cause = RUNAWAYS[name]
+    folder = save(json.dumps({"model": TINY} | change))
+    assert cause in driver("tokenizer").refuses(folder, input=json.dumps({"text": text}))
+
+
 def test_damaged_folder(driver, save, tmp_path):
     whole = json.dumps({"model": TINY}, indent=1)
     refuses = driver("tokenizer").refuses

@@ -63,10 +63,10 @@ static size_t cluster_end(Text text, size_t at) {
     return at;
 }
 
-void charsmap_apply(Text table, Text text, Buffer *out) {
+void charsmap_apply(Text table, Text text, size_t most, Buffer *out) {
     Charsmap map = parts_of(table);
     size_t copied = 0;
-    for (size_t at = 0, cluster = 0; at < text.length;) {
+    for (size_t at = 0, cluster = 0; at < text.length && out->length <= most;) {
         const char *replacement = NULL;
         size_t end = at + point_length(text.data[at]);
         bool may_be_whole = false;

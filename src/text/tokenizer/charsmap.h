@@ -4,5 +4,5 @@
 #include "base/buffer.h"
 
 bool charsmap_check(Text table, Error *error);
-// The table must have passed the check.
-void charsmap_apply(Text table, Text text, Buffer *out);
+// The table must have passed the check. It stops once `out` is longer than `most`.
+void charsmap_apply(Text table, Text text, size_t most, Buffer *out);

@@ -52,6 +52,9 @@ static bool list_added(AddedTokens *added, Text key, int32_t id, Error *error) {
 
 bool tokenizer_prepare_added(Tokenizer *tokenizer, Error *error) {
     Workspace *workspace = borrow_workspace(tokenizer, error);
+    if (!workspace)
+        return false;
+    matcher_allow(&workspace->matcher, tokenizer->vocabulary.arena.reserved);
     NormalizerScratch scratch = {0};
     for (int32_t id = 0; id < tokenizer_size(tokenizer) && !failed(error); id++) {
         const Token *token = vocabulary_token(&tokenizer->vocabulary, id);
@@ -150,6 +153,8 @@ static bool is_whole_word(Text text, Range match) {
 static void encode_around_added(Encoder *encoder, Text text, bool is_first, bool is_normalized);
 
 static void encode_section(Encoder *encoder, Text text, bool is_first, bool is_normalized) {
+    if (failed(encoder->error))
+        return;
     if (is_normalized)
         splitting_run(&encoder->splitting, text, is_first);
     else if (normalizer_apply(&encoder->tokenizer->normalizer, &text, &encoder->normalizing,
@@ -189,6 +194,7 @@ static bool encode_bare(const Tokenizer *tokenizer, Text text, EncodeOptions opt
     Workspace *workspace = borrow_workspace(tokenizer, error);
     if (!workspace)
         return false;
+    matcher_allow(&workspace->matcher, text.length);
     Encoder encoder = {.tokenizer = tokenizer, .workspace = workspace, .ids = ids, .error = error};
     if (options.plain_count) {
         encoder.has_plain = true;

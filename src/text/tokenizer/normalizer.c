@@ -147,6 +147,8 @@ void replace_matches(Text text, const Pattern *pattern, Text content, Buffer *ou
         buffer_append_text(out, text_slice(text, copied, search.match.start));
         buffer_append_text(out, content);
         copied = search.match.end;
+        if (matcher && out->length > matcher->bytes_left)
+            return;
     }
     buffer_append_text(out, text_slice(text, copied, text.length));
 }
@@ -168,7 +170,7 @@ static void apply_step(const NormalizerStep *step, Text text, Buffer *out, Buffe
         replace_matches(text, &step->pattern, step->text, out, matcher, error);
         break;
     case NORMALIZE_CHARSMAP:
-        charsmap_apply(step->text, text, out);
+        charsmap_apply(step->text, text, matcher->bytes_left, out);
         break;
     case NORMALIZE_STRIP_LEFT:
         buffer_append_text(out, text_slice(text, skip_spaces(text, 0), text.length));
@@ -187,8 +189,8 @@ bool normalizer_apply(const Normalizer *normalizer, Text *text, NormalizerScratc
         Buffer *out = &scratch->texts[i % 2];
         buffer_truncate(out, 0);
         apply_step(&normalizer->steps[i], *text, out, &scratch->points, matcher, error);
-        if (out->failed)
-            return fail_memory(error);
+        if (!matcher_charge(matcher, out, error))
+            return false;
         *text = buffer_text(out);
     }
     return !failed(error);

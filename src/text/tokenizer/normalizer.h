@@ -52,5 +52,6 @@ bool normalizer_apply(const Normalizer *normalizer, Text *text, NormalizerScratc
                       Error *error);
 void normalizer_scratch_free(NormalizerScratch *scratch);
 
-// Appends `text` with `content` in place of each match. Only a regular expression needs the last two arguments.
+// Appends `text` with `content` in place of each match, but stops once that is past the matcher's allowance.
+// A literal needs neither of the last two arguments.
 void replace_matches(Text text, const Pattern *pattern, Text content, Buffer *out, Matcher *matcher, Error *error);

@@ -5,11 +5,28 @@
 #include "text/tokenizer/unicode.h"
 
 enum { STACK_START_BYTES = 32 << 10, STACK_MAX_BYTES = 256 << 20 };
+enum { FREE_STEPS = 1024, BASE_STEPS = 200 * 1000 * 1000, STEPS_PER_BYTE = 256 };
+enum { BASE_BYTES = 1 << 20, BYTES_PER_BYTE = 128 };
 
 bool matcher_open(Matcher *matcher) {
-    *matcher = (Matcher){pcre2_match_data_create(1, NULL), pcre2_match_context_create(NULL), NULL};
-    // Giving back a long run, one character at a time, is linear but counts against the default limit.
-    return matcher->match && matcher->context && pcre2_set_match_limit(matcher->context, UINT32_MAX) == 0;
+    *matcher = (Matcher){.match = pcre2_match_data_create(1, NULL), .context = pcre2_match_context_create(NULL)};
+    matcher_allow(matcher, 0);
+    return matcher->match && matcher->context && pcre2_set_match_limit(matcher->context, FREE_STEPS) == 0 &&
+           pcre2_set_heap_limit(matcher->context, STACK_MAX_BYTES >> 10) == 0;
+}
+
+void matcher_allow(Matcher *matcher, size_t length) {
+    matcher->steps_left = BASE_STEPS + STEPS_PER_BYTE * length;
+    matcher->bytes_left = BASE_BYTES + BYTES_PER_BYTE * length;
+}
+
+bool matcher_charge(Matcher *matcher, const Buffer *rewritten, Error *error) {
+    if (rewritten->failed)
+        return fail_memory(error);
+    if (rewritten->length > matcher->bytes_left)
+        return fail(error, "the tokenizer's steps rewrite the text to more than %d times its size", BYTES_PER_BYTE);
+    matcher->bytes_left -= rewritten->length;
+    return true;
 }
 
 void matcher_close(Matcher *matcher) {
@@ -55,7 +72,7 @@ static void copy_through(Translation *translation, char last) {
 
 static pcre2_code *compile(Text expression, int *status) {
     size_t offset;
-    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | PCRE2_USE_OFFSET_LIMIT;
     return pcre2_compile((PCRE2_SPTR)expression.data, expression.length, options, status, &offset, NULL);
 }
 
@@ -169,7 +186,10 @@ bool pattern_compile(Pattern *pattern, Text expression, Error *error) {
         error_set(error, "%s", cause);
         return fail_in(error, "the pattern \"%.*s\"", TEXT_ARGUMENTS(expression));
     }
-    pattern->has_machine_code = pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE) == 0;
+    size_t code_bytes = 0; // It stays 0 where the pattern itself declines machine code.
+    pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE);
+    pcre2_pattern_info(pattern->code, PCRE2_INFO_JITSIZE, &code_bytes);
+    pattern->has_machine_code = code_bytes > 0;
     return true;
 }
 
@@ -181,19 +201,51 @@ static bool grow_stack(Matcher *matcher) {
     return matcher->stack != NULL;
 }
 
-static bool find_expression(Search *search, size_t from, Matcher *matcher, Error *error) {
+static int match_from(const Search *search, size_t from, Matcher *matcher) {
     int status;
     do
         status = (search->pattern->has_machine_code ? pcre2_jit_match : pcre2_match)(
             search->pattern->code, (PCRE2_SPTR)search->text.data, search->text.length, from, PCRE2_NO_UTF_CHECK,
             matcher->match, matcher->context);
     while (status == PCRE2_ERROR_JIT_STACKLIMIT && grow_stack(matcher));
+    return status;
+}
+
+// PCRE2 limits the steps at each place, not their sum, and does not say how many it took. So this tries one place at a
+// time, under a rising limit, and pays for each limit in full.
+static int match_dearly(const Search *search, size_t from, Matcher *matcher) {
+    int status = PCRE2_ERROR_NOMATCH;
+    for (size_t at = from, limit = FREE_STEPS; at <= search->text.length;) {
+        pcre2_set_offset_limit(matcher->context, at);
+        pcre2_set_match_limit(matcher->context, (uint32_t)limit);
+        status = match_from(search, at, matcher);
+        if (status == PCRE2_ERROR_NOMATCH) {
+            at += at < search->text.length ? point_length(search->text.data[at]) : 1;
+            limit = FREE_STEPS;
+        } else if (status == PCRE2_ERROR_MATCHLIMIT && (limit *= 4) <= matcher->steps_left && limit <= UINT32_MAX) {
+            matcher->steps_left -= limit;
+        } else {
+            break;
+        }
+    }
+    pcre2_set_offset_limit(matcher->context, PCRE2_UNSET);
+    pcre2_set_match_limit(matcher->context, FREE_STEPS);
+    return status;
+}
+
+static bool find_expression(Search *search, size_t from, Matcher *matcher, Error *error) {
+    int status = match_from(search, from, matcher);
+    if (status == PCRE2_ERROR_MATCHLIMIT)
+        status = match_dearly(search, from, matcher);
+    if (status == PCRE2_ERROR_MATCHLIMIT)
+        return fail(error, "the tokenizer's pattern takes more than %d million steps, and %d for each byte of the text",
+                    BASE_STEPS / 1000000, STEPS_PER_BYTE);
     if (status == PCRE2_ERROR_NOMATCH)
         return false;
     if (status == PCRE2_ERROR_NOMEMORY || (status == PCRE2_ERROR_JIT_STACKLIMIT && !matcher->stack))
         return fail_memory(error);
     if (status < 0)
-        return fail(error, "the tokenizer's pattern needs too much time or memory for this text");
+        return fail(error, "the tokenizer's pattern needs more than %d MiB for this text", STACK_MAX_BYTES >> 20);
     const size_t *offsets = pcre2_get_ovector_pointer(matcher->match);
     search->match = (Range){offsets[0], offsets[1]};
     return true;

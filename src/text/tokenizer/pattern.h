@@ -4,8 +4,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "base/buffer.h"
 
 typedef struct {
     Text literal; // Owned by someone else.
@@ -15,15 +14,21 @@ typedef struct {
     bool has_machine_code;
 } Pattern;
 
-// One thread's memory for matching.
+// One thread's memory for matching, and what is left of its allowances.
 typedef struct {
     pcre2_match_data *match;
     pcre2_match_context *context;
     pcre2_jit_stack *stack;
+    size_t steps_left; // For backtracking.
+    size_t bytes_left; // For rewritten texts.
 } Matcher;
 
 bool matcher_open(Matcher *matcher);
 void matcher_close(Matcher *matcher);
+// Sets the allowances for a text of this length, so that a tokenizer's files cannot make it take without bound.
+void matcher_allow(Matcher *matcher, size_t length);
+// Counts a step's result. It fails past the allowance, and if the buffer has.
+bool matcher_charge(Matcher *matcher, const Buffer *rewritten, Error *error);
 
 Pattern pattern_of_class(bool (*is_member)(int32_t point));
 // The syntax is Oniguruma's, as in tokenizer.json.

@@ -106,11 +106,11 @@ static void cut(Splitting *splitting, size_t index, Text text, bool is_first) {
     finish_word(&cutting, step->kind);
 }
 
-static void mark_spaces(const SplitStep *step, Text text, bool is_first, Buffer *out) {
+static void mark_spaces(const SplitStep *step, Text text, bool is_first, Buffer *out, Matcher *matcher) {
     bool wants_mark = step->prepend == PREPEND_ALWAYS || (step->prepend == PREPEND_FIRST && is_first);
     if (wants_mark && text.data[0] != ' ' && !text_starts_with(text, step->mark))
         buffer_append_text(out, step->mark);
-    replace_matches(text, &step->pattern, step->mark, out, NULL, NULL);
+    replace_matches(text, &step->pattern, step->mark, out, matcher, NULL);
 }
 
 static void run_step(Splitting *splitting, size_t index, Text text, bool is_first) {
@@ -122,12 +122,10 @@ static void run_step(Splitting *splitting, size_t index, Text text, bool is_firs
     Buffer *out = &splitting->rewritten[index];
     buffer_truncate(out, 0);
     if (step->kind == SPLIT_MARK_SPACES)
-        mark_spaces(step, text, is_first, out);
+        mark_spaces(step, text, is_first, out, splitting->matcher);
     else
         append_byte_spelling(out, text);
-    if (out->failed)
-        fail_memory(splitting->error);
-    else
+    if (matcher_charge(splitting->matcher, out, splitting->error))
         pass_on(splitting, index + 1, buffer_text(out), is_first);
 }
 
