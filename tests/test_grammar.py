@@ -281,6 +281,30 @@ REFUSALS = [
 ]
 
 
+def doubling(keyword, last):
+    links = {str(i): {keyword: [{"$ref": f"#/$defs/{i + 1}"}] * 2} for i in range(40)}
+    return {"$ref": "#/$defs/0", "$defs": {**links, "40": last}}
+
+
+LONG = "a" * 10**6
+LENGTHS = {"anyOf": [{"maxLength": i} for i in range(20_000)]}
+# Most of these make the compiler read one long text again and again.
+RUNAWAYS = {
+    "references": doubling("allOf", {}),
+    "long name": doubling("allOf", {"required": [LONG]}),
+    "long constant": {"const": LONG} | LENGTHS,
+    "long key": {"const": {LONG: 1}, "enum": [{LONG: 2}]} | LENGTHS,
+    "many exclusions": string(**{"not": {"enum": ["a" * 30] * 50_000}}) | LENGTHS,
+    "empty repetitions": string(pattern="(){2000000000}"),
+    "lookaheads": string(pattern="(?=" * 60 + "a" + ")" * 60),
+}
+
+
+@pytest.mark.parametrize("name", RUNAWAYS)
+def test_runaway_schemas_are_refused(ask, name):
+    assert "more than 40 million steps" in ask([{"schema": RUNAWAYS[name]}])[0]["error"]
+
+
 def test_refusals_name_their_cause(ask):
     for (_, cause), answer in zip(REFUSALS, ask([{"schema": schema} for schema, _ in REFUSALS]), strict=True):
         assert cause in answer.get("error", ""), (cause, answer)

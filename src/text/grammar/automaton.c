@@ -169,8 +169,9 @@ static bool expand_prefix(Explorer *explorer, Text state, void *context) {
     while (next.end < prefix->end) {
         next = (Prefix){next.end, next.end, prefix->length};
         int32_t point = next_point(texts[next.first], &next.length);
-        Text shared = text_slice(texts[next.first], 0, next.length);
-        while (next.end < prefix->end && text_starts_with(texts[next.end], shared))
+        Text character = text_slice(texts[next.first], prefix->length, next.length);
+        while (next.end < prefix->end &&
+               text_starts_with(text_slice(texts[next.end], prefix->length, texts[next.end].length), character))
             next.end++;
         explore_edge(explorer, point, point, BYTES_OF(next));
     }
@@ -178,6 +179,10 @@ static bool expand_prefix(Explorer *explorer, Text state, void *context) {
 }
 
 const Automaton *automaton_of_texts(Workspace *workspace, const Text *texts, size_t count) {
+    int64_t steps = 0; // To sort them, and to read each.
+    for (size_t i = 0; i < count; i++)
+        steps += 32 + (int64_t)texts[i].length;
+    spend(workspace, steps);
     Text *sorted = workspace_copy(workspace, texts, count * sizeof *texts);
     if (!sorted)
         return NULL;

@@ -175,6 +175,14 @@ static bool is_true(json_object *value) {
     return json_is(value, json_type_boolean) && json_object_get_boolean(value);
 }
 
+// Checking a keyword reads the whole of each name in it.
+static int64_t steps_to_check(const Keyword *keyword, json_object *value) {
+    int64_t bytes = 0;
+    for (size_t i = 0; keyword && keyword->takes == TAKES_NAMES && i < json_count(value); i++)
+        bytes += 64 + (int64_t)json_text(json_object_array_get_idx(value, i)).length;
+    return 8 + (int64_t)json_count(value) / 4 + bytes / 64;
+}
+
 bool check_keywords(Compiler *compiler, json_object *schema, bool *is_direct) {
     Error *error = &compiler->workspace->error;
     if (!json_is(schema, json_type_object))
@@ -183,7 +191,7 @@ bool check_keywords(Compiler *compiler, json_object *schema, bool *is_direct) {
         const char *name = lh_entry_k(entry), *expected;
         json_object *value = lh_entry_v(entry);
         const Keyword *keyword = keyword_like(name);
-        if (!spend(compiler->workspace, 8 + (int64_t)json_count(value) / 4))
+        if (!spend(compiler->workspace, steps_to_check(keyword, value)))
             return false;
         if (!keyword || !value) // Clients written in Go send null for what they leave out.
             continue;

@@ -52,10 +52,13 @@ static Decimal read_number(Compiler *compiler, json_object *number, const char *
     Decimal value = {0};
     bool is_clamped = json_is(number, json_type_int) && ((side <= 0 && json_object_get_uint64(number) == UINT64_MAX) ||
                                                          (side >= 0 && json_object_get_int64(number) == INT64_MIN));
+    if (grammar_failed(compiler->grammar))
+        return value;
     const char *text = print_json_checked(number, JSON_C_TO_STRING_PLAIN);
     if (!text)
         refuse_schema(compiler, "out of memory");
-    else if (is_clamped || !isfinite(json_object_get_double(number)) || !decimal_parse(text, &value))
+    else if (spend(compiler->workspace, 8 + (int64_t)strlen(text) / 4) &&
+             (is_clamped || !isfinite(json_object_get_double(number)) || !decimal_parse(text, &value)))
         refuse_schema(compiler, "a number in \"%s\" has more than 19 digits, or is out of range", name);
     return value;
 }
@@ -65,7 +68,7 @@ static Decimal read_constant(Compiler *compiler, json_object *number) {
 }
 
 bool values_equal(Compiler *compiler, json_object *a, json_object *b) {
-    if (!spend(compiler->workspace, json_is_number(a) ? 20 : 1 + (int64_t)json_text(a).length / 64))
+    if (!spend(compiler->workspace, json_is_number(a) ? 4 : 1 + (int64_t)json_text(a).length / 64))
         return false;
     if (json_is_number(a) && json_is_number(b))
         return decimal_compare(read_constant(compiler, a), read_constant(compiler, b)) == 0;
@@ -76,7 +79,8 @@ bool values_equal(Compiler *compiler, json_object *a, json_object *b) {
             return false;
     each_entry (entry, a) {
         json_object *other;
-        if (!json_object_object_get_ex(b, lh_entry_k(entry), &other) ||
+        if (!spend(compiler->workspace, 2 + (int64_t)strlen(lh_entry_k(entry)) / 16) ||
+            !json_object_object_get_ex(b, lh_entry_k(entry), &other) ||
             !values_equal(compiler, lh_entry_v(entry), other))
             return false;
     }
@@ -189,6 +193,8 @@ static Rule spell_string(Compiler *compiler, const Wording *wording, Counts leng
         return is_bare ? text : GRAMMAR_SEQUENCE(grammar, grammar_text(grammar, text_of("\"")), text);
     }
     Text text = json_text(constant);
+    if (!spend(compiler->workspace, (int64_t)text.length / 8))
+        return RULE_NEVER;
     int64_t count = 0;
     for (size_t i = 0; i < text.length; i++)
         count += !is_continuation(text.data[i]);

@@ -13,9 +13,14 @@ typedef struct Entrance {
 } Entrance;
 
 static bool may_work(States *states) {
-    if (++states->work > MAX_WORK || states->depth > MAX_DEPTH || interner_count(&states->sets) > MAX_STATES ||
+    if (states->depth > MAX_DEPTH)
+        error_set(&states->error, "the reply is nested too deeply: its schema's rules go past %d levels", MAX_DEPTH);
+    if (++states->work > MAX_WORK || interner_count(&states->sets) > MAX_STATES ||
         states->sets.keys.reserved + states->pending.length > MAX_STATE_BYTES)
-        error_set(&states->error, "the reply is nested too deeply, or can be read in too many ways by its schema");
+        error_set(&states->error,
+                  "the reply is nested too deeply, or can be read in too many ways by its schema: a token may take %d "
+                  "million steps, %d states and %d MiB",
+                  MAX_WORK / 1000000, MAX_STATES, MAX_STATE_BYTES >> 20);
     return !failed(&states->error);
 }
 
@@ -155,6 +160,7 @@ static bool offer_members(States *states, const RuleBody *rule, Frame frame, int
 // The place is twice the index of the next member in order, and one more just after a separator.
 static void go_on_in_members(States *states, const RuleBody *rule, Frame frame) {
     int32_t required_left = 0;
+    states->work += rule->count / 2;
     for (int32_t i = 0; i < rule->count; i++)
         required_left += rule->members[i].is_required && is_left(&rule->members[i], i, &frame);
     bool is_separated = frame.place & 1, needs_separator = frame.count > 0 && !is_separated;
@@ -196,6 +202,7 @@ static void go_on(States *states, Frame frame) {
     if (rule->form == FORM_SEQUENCE) {
         go_on_in_sequence(states, rule, frame);
     } else if (rule->form == FORM_CHOICE) {
+        states->work += rule->count / 4;
         for (int32_t i = 0; i < rule->count; i++)
             enter(states, rule->parts[i], frame.parent);
     } else if (rule->form == FORM_REPEAT) {
@@ -228,7 +235,8 @@ State states_find_move(States *states, State state, uint8_t byte) {
     Frames frames = frames_of(states, state);
     Points alike = {0, 255};
     states->round++;
-    for (size_t i = 0; i < frames.count; i++) {
+    states->work += (int64_t)frames.count / 8;
+    for (size_t i = 0, count = may_work(states) ? frames.count : 0; i < count; i++) {
         Frame frame = frames.items[i];
         Reading reading = read_byte(rule_body(states->grammar, frame.rule), &frame, byte, &alike);
         if (reading == READ_TAKEN)

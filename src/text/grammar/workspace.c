@@ -2,12 +2,14 @@
 
 #include <xxhash.h>
 
-enum { MAX_STEPS = 40 * 1000 * 1000, BYTES_PER_STEP = 4 };
+enum { BYTES_PER_STEP = 4 };
 
 bool spend(Workspace *workspace, int64_t steps) {
     workspace->steps += steps;
-    if (workspace->steps > MAX_STEPS)
-        error_set(&workspace->error, "too complex: its alternatives, patterns and lengths combine in too many ways");
+    if (workspace->steps > WORKSPACE_STEPS)
+        error_set(&workspace->error,
+                  "too complex: its alternatives, patterns and lengths take more than %d million steps",
+                  WORKSPACE_STEPS / 1000000);
     return !failed(&workspace->error);
 }
 

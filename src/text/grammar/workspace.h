@@ -5,6 +5,8 @@
 #include "base/buffer.h"
 #include "text/tokenizer/lookup.h"
 
+enum { WORKSPACE_STEPS = 40 * 1000 * 1000 };
+
 typedef struct {
     Arena arena;
     Error error;
