@@ -269,8 +269,17 @@ def test_damaged_templates_agree_or_are_refused(render):
 
 FOREVER = "{% for a in range(99999) %}{% for b in range(99999) %}BODY{% endfor %}{% endfor %}"
 GROWING = "{% set ns = namespace(x=START) %}{% for a in range(9999) %}{% set ns.x = STEP %}{% endfor %}{{ ns.x }}"
+MANY_KEYWORDS = (
+    "{% macro f(" + ",".join(f"p{i}" for i in range(30000)) + ") %}{{ kwargs|length }}{% endmacro %}"
+    "{% set named = dict(" + ",".join(f"k{i}=1" for i in range(30000)) + ") %}"
+) + FOREVER.replace("BODY", "{{ f(*range(30000), **named) }}")
 RUNAWAYS = {
     "loop": (FOREVER.replace("BODY", ""), "steps"),
+    "remainders": (FOREVER.replace("BODY", "{% set x = 1e308 % 1e-300 %}"), "steps"),
+    "long numbers": (FOREVER.replace("BODY", "{% set x = '%.99f' % 1e308 %}"), "steps"),
+    "keywords": (MANY_KEYWORDS, "steps"),
+    "branching": ("{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(99) }}", "steps|MiB"),
+    "shared lists": (GROWING.replace("9999", "99").replace("START", "[]").replace("STEP", "[ns.x, ns.x]"), "steps|MiB"),
     "output": (FOREVER.replace("BODY", "x" * 999), "MiB"),
     "repeat": ("{{ 'many' * 10 ** 15 }}", "steps|MiB"),
     "doubling text": (GROWING.replace("START", "'x'").replace("STEP", "ns.x + ns.x"), "MiB"),

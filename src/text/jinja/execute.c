@@ -3,6 +3,7 @@
 #include "text/jinja/print.h"
 
 Value frame_read(const Frame *frame, Place place) {
+    run_charge(frame->run, place.hops / 4);
     while (place.hops--)
         frame = frame->outer;
     return frame->slots[place.slot];
@@ -92,6 +93,7 @@ static Dict *other_keywords(Run *run, const Node *parameters, size_t by_position
         const Entry *entry = &keywords->entries[i];
         bool is_taken = false;
         size_t index = 0;
+        run_charge(run, by_position);
         for (const Node *parameter = parameters; parameter; parameter = parameter->next, index++)
             is_taken |= index >= by_position && parameter->specials <= SPECIAL_CALLER &&
                         value_equal(run, parameter->value, entry->key);

@@ -132,6 +132,7 @@ static Value number_of(Run *run, Value value, bool prefers_integer) {
     if (value.kind != VALUE_STRING)
         return value_is_number(value) ? value : (Value){0};
     const char *bare = bare_number(run, value.string);
+    run_charge(run, 16 + strlen(bare));
     char *rest;
     errno = 0;
     Value number = value_of_integer(strtoll(bare, &rest, 10));

@@ -1,5 +1,6 @@
 #include "text/jinja/operators.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "text/jinja/print.h"
@@ -48,6 +49,8 @@ static double operate_on_reals(Run *run, Operator operation, double a, double b)
             run_fail(run, "a power is not a finite real number");
         return pow(a, b);
     default: {
+        // It takes a turn of a loop for each power of two between them.
+        run_charge(run, (size_t)fmin(fmax(logb(a) - logb(b), 0), 2 * DBL_MAX_EXP));
         double rest = fmod(a, b);
         bool rounds_up = rest != 0 && (rest < 0) != (b < 0);
         if (operation == OPERATOR_REMAINDER)

@@ -77,6 +77,7 @@ void string_print(Run *run, String *out, const char *format, ...) {
     va_end(arguments);
     if (length < 0 || length >= (int)sizeof printed)
         run_fail(run, "a formatted number is too long");
+    run_charge(run, 4 * (size_t)length);
     string_write(run, out, printed);
 }
 
