@@ -3,6 +3,7 @@ project(inlay VERSION 0.1.0 LANGUAGES C)
 
 set(INLAY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(INLAY_TESTS "Build the unit tests" ON)
+option(INLAY_FUZZ "Link the targets in tests/fuzz to libFuzzer, which needs clang" OFF)
 option(INLAY_CORE_ONLY "Build only the layers that need no library, for cross-compiling" OFF)
 option(INLAY_VNNI_AS_EVEX "Encode the AVX-VNNI kernels for AVX-512, to test them on a processor that has only that" OFF)
 
@@ -18,9 +19,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Contraction would let the compiler pick where to round, and so change the bits between two inlinings of one formula.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla)
 add_compile_definitions(_GNU_SOURCE INLAY_VERSION="${PROJECT_VERSION}")
+if(INLAY_FUZZ)
+  set(INLAY_SANITIZE address,undefined,float-cast-overflow)
+endif()
 if(INLAY_SANITIZE)
   add_compile_options(-fsanitize=${INLAY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${INLAY_SANITIZE})
+endif()
+if(INLAY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -gline-tables-only -O1)
 endif()
 
 find_package(Threads REQUIRED)

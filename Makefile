@@ -6,6 +6,7 @@
 # make test-harness  lm-evaluation-harness on the server, beside its transformers backend
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make sanitize-threads  the server and the scheduler under the thread sanitizer
+# make fuzz       each parser under libFuzzer and the sanitizers; TARGET=jinja picks one, and SECONDS=60 shortens each run
 # make lint       clang-format, clang-tidy, ruff and mypy; `make format` mends what it can
 # make bench      Inlay beside llama.cpp and other engines, in build/speed.md and .svg; OPTIONS=--help lists the filters
 # make bench-tensor  the tensor library beside oneDNN; CASES="--threads 1 small:int8 rnn" runs only some
@@ -32,6 +33,7 @@ MPI_PACKAGES = libopenmpi-dev openmpi-bin iproute2
 BROWSER_PACKAGES = chromium
 DEB_PACKAGES = dpkg-dev file
 INSTALL_TEST_PACKAGES = $(DEB_PACKAGES) clang fish groff-base zsh
+FUZZ_PACKAGES = clang libclang-rt-dev llvm g++
 LINT_PACKAGES = clang-format clang-tidy
 
 C_FILES = $(shell find $(wildcard app bench examples include src tests) -name '*.[ch]')
@@ -52,7 +54,7 @@ define build_and_test
 endef
 
 .PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
-.PHONY: install package wheel test-harness set-up
+.PHONY: fuzz install package wheel test-harness set-up
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -114,6 +116,19 @@ sanitize-threads: configured python
 	cmake --build $(BUILD)/sanitize-thread -j $(JOBS) --target inlay schedule reply
 	OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 INLAY_TEST_PATIENCE=900 INLAY_BUILD=$(BUILD)/sanitize-thread \
 		$(PYTHON) -m pytest tests/test_scheduler.py tests/test_server*.py -k 'not no_thread_wakes' $(PYTEST_FLAGS)
+
+fuzz: TARGET = $(notdir $(wildcard tests/fuzz/corpus/*))
+fuzz: SECONDS = 600
+fuzz:
+	@scripts/install-packages $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
+	@$(call configure,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DINLAY_FUZZ=ON -DCMAKE_C_FLAGS=-Wno-missing-field-initializers)
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target $(TARGET:%=fuzz_%)
+	for name in $(TARGET); do \
+		mkdir -p $(BUILD)/fuzz/corpus/$$name && \
+		$(BUILD)/fuzz/tests/fuzz_$$name -max_total_time=$(SECONDS) -timeout=10 -malloc_limit_mb=1024 \
+			-dict=tests/fuzz/dictionaries/$$name.txt -artifact_prefix=$(BUILD)/fuzz/$$name- \
+			$(BUILD)/fuzz/corpus/$$name tests/fuzz/corpus/$$name || exit; \
+	done
 
 bench: VENV = $(CACHE)/bench-venv
 bench: REQUIREMENTS = bench/requirements.txt

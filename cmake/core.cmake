@@ -65,7 +65,11 @@ function(borrow_kernels name parent)
 endfunction()
 
 add_instruction_set(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(INLAY_FUZZ)
+  # Kernels parse nothing.
+  target_compile_options(kernels_portable PRIVATE -fno-sanitize=all -Wno-pass-failed)
+  target_compile_definitions(inlay_core PRIVATE ONLY_PORTABLE)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   add_instruction_set(avx2 ${avx2_flags})

@@ -2,14 +2,17 @@
 pkg_check_modules(APP REQUIRED IMPORTED_TARGET json-c libcurl libmicrohttpd libedit libcrypto libutf8proc)
 file(GLOB hub_sources CONFIGURE_DEPENDS app/hub/*.c)
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS app/*.c)
-list(REMOVE_ITEM app_sources ${hub_sources})
+list(REMOVE_ITEM app_sources ${hub_sources} ${PROJECT_SOURCE_DIR}/app/cli/main.c)
 
 add_library(inlay_hub STATIC ${hub_sources})
 target_include_directories(inlay_hub PUBLIC app include)
 target_link_libraries(inlay_hub PUBLIC PkgConfig::APP Threads::Threads)
 
-add_executable(inlay ${app_sources} ${system_folder}/system.c)
-target_link_libraries(inlay PRIVATE inlay_hub inlay_static m)
+add_library(inlay_app STATIC ${app_sources} ${system_folder}/system.c)
+target_link_libraries(inlay_app PUBLIC inlay_hub m)
+
+add_executable(inlay app/cli/main.c)
+target_link_libraries(inlay PRIVATE inlay_app inlay_static)
 include(cmake/web.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)

@@ -19,7 +19,8 @@ static const struct {
     const InstructionSet *set;
     unsigned needs, excludes;
 } choices[] = {
-#if defined(__x86_64__)
+#if defined(ONLY_PORTABLE)
+#elif defined(__x86_64__)
 #ifndef ONLY_AVX2
     {&avx512bf16_set, FEATURE_AVX512 | FEATURE_FAST_BF16, 0},
     {&avx512_set, FEATURE_AVX512, 0},
