@@ -105,6 +105,8 @@ def test_gguf_metadata(ask, tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "this is a Git LFS pointer"),
         (b"<!DOCTYPE html>", "this is an HTML page"),
         (b"", "the file is empty"),
+        (b"{% for a in range(99999) %}{{ a in range(99999) and '' }}{% endfor %}", "line 1: the template takes more"),
+        (b"{{ [1] * 10 ** 7 }}", "line 1: out of memory: the template may use 128 MiB"),
     ],
 )
 def test_a_broken_template_file(ask, tmp_path, contents, cause):

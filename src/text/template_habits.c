@@ -44,6 +44,8 @@ static Outcome judge(Text prompt, const char *messages) {
 }
 
 static Outcome probe(const Prober *prober, const char *messages) {
+    if (failed(prober->error))
+        return OUTCOME_FAILED;
     Buffer json = {0}, prompt = {0}, plain = {0};
     Error refusal = {0};
     if (!buffer_print(&json, "{\"messages\":[%s],\"tools\":[%s]}", messages, prober->has_tools ? TOOL : ""))
@@ -54,7 +56,9 @@ static Outcome probe(const Prober *prober, const char *messages) {
                               jinja_render(prober->jinja, conversation_inputs, &conversation, &prompt, &plain, &refusal)
                           ? judge(buffer_text(&prompt), messages)
                           : OUTCOME_FAILED;
-    check_no_mishap(&refusal, prober->error);
+    // Each of the other probes would take as long.
+    if (check_no_mishap(&refusal, prober->error) && run_was_exhausted(&refusal))
+        error_set(prober->error, "%s", refusal.message);
     json_object_put(conversation.request);
     buffer_free(&json);
     buffer_free(&prompt);

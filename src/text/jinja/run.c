@@ -38,6 +38,10 @@ void run_fail(Run *run, const char *format, ...) {
     longjmp(run->escape, 1);
 }
 
+bool run_was_exhausted(const Error *error) {
+    return strstr(error->message, "the template takes more than") || strstr(error->message, "the template may use");
+}
+
 void run_allow(Run *run, size_t bytes) {
     run->step_limit = smaller(run->step_limit + STEPS_PER_VALUE + (int64_t)bytes * STEPS_PER_BYTE, MOST_STEPS);
     size_t memory = run->arena.limit + MEMORY_PER_VALUE + bytes * MEMORY_PER_BYTE;

@@ -25,6 +25,9 @@ typedef struct {
 bool run_guarded(Run *run, void (*work)(Run *, void *), void *context, Error *error);
 _Noreturn void run_fail(Run *run, const char *format, ...) PRINTF_LIKE(2);
 
+// Whether a run failed for its limit on steps or on memory.
+bool run_was_exhausted(const Error *error);
+
 // Raises the limits for one more input value, so that a long conversation fits and a runaway template stops early.
 void run_allow(Run *run, size_t bytes);
 
