@@ -37,7 +37,7 @@ static void list_stored(Exchange *exchange, HubList *list) {
 static Listed listed_at(Exchange *exchange, const char *name, const char *path, uint64_t bytes) {
     struct stat status = {0};
     if (stat(path, &status) != 0 && number_is_mishap(errno))
-        reject(exchange, 500, "cannot look at %s: %m", name);
+        reject(exchange, 500, "cannot look at %s: %s", name, strerror(errno));
     bool is_folder = S_ISDIR(status.st_mode);
     return (Listed){name, path, bytes || is_folder ? bytes : (uint64_t)status.st_size, status.st_mtime, is_folder};
 }
