@@ -18,7 +18,7 @@ from typing import Any
 
 from grammar_speed import LARGE, cases, grown, read_tokenizer
 from huggingface_hub import snapshot_download
-from server_speed import CHAT, post, serving
+from server_speed import CHAT, UNGUESSED, post, server_process
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = ["ten records", "file edit", "maxLength 5000", "[^<>]{1,500}", "enum of 1,000"]
@@ -46,7 +46,7 @@ def write_grown_model(folder: Path) -> Path:
 def ask(port: int, request: dict[str, Any]) -> tuple[float, int]:
     """Seconds and tokens."""
     start = time.perf_counter()
-    with post(port, CHAT, request) as response:
+    with post(port, CHAT, request | UNGUESSED) as response:
         tokens = json.load(response)["usage"]["completion_tokens"]
     return time.perf_counter() - start, tokens
 
@@ -74,7 +74,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for model in options.models or [write_grown_model(Path(folder) / "grown")]:
             print(f"{model.name}\n| Schema | Tokens | Free, tokens/s | Held, tokens/s | Cost |\n|---|---|---|---|---|")
-            with serving([str(model)]) as port:
+            with server_process([str(model)]) as (_, port):
                 costs += [measure(port, name, *cases()[name], options) for name in CASES]
     sys.exit(max(costs) >= CEILING)
 

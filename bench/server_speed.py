@@ -18,14 +18,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-INLAY = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[1] / "build")) / "inlay"
+INLAY = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[1] / "build")).resolve() / "inlay"
 CHAT = "/v1/chat/completions"
+UNGUESSED = {"speculate": False}
 WORDS = ["river", "stone", "market", "winter", "letter", "garden", "engine", "window", "harbour", "story"]
 
 
 @contextmanager
-def serving(words: list[str]) -> Iterator[int]:
-    """Gives the port."""
+def server_process(words: list[str]) -> Iterator[tuple[int, int]]:
+    """Gives the process's id and the port."""
     environment = os.environ | {"INLAY_API_KEY": ""}
     command = [str(INLAY), "serve", *words, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
@@ -34,7 +35,7 @@ def serving(words: list[str]) -> Iterator[int]:
             line = process.stderr.readline()
             if "listening" not in line:
                 raise SystemExit(line)
-            yield int(line.rsplit(":", 1)[1])
+            yield process.pid, int(line.rsplit(":", 1)[1])
         finally:
             process.terminate()
 
@@ -42,7 +43,7 @@ def serving(words: list[str]) -> Iterator[int]:
 @contextmanager
 def post(port: int, path: str, request: dict[str, Any]) -> Iterator[http.client.HTTPResponse]:
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("POST", path, json.dumps(request | {"speculate": False}))
+        connection.request("POST", path, json.dumps(request))
         response = connection.getresponse()
         if response.status != 200:
             raise SystemExit(response.read().decode())
@@ -55,7 +56,7 @@ def rate_through_http(port: int, parallel: int, prompt: int, generate: int) -> f
     def arrivals(seed: int) -> list[float]:
         tokens = [random.randrange(100, 10_000) for _ in range(prompt)]
         request = {"prompt": tokens, "max_tokens": generate + 1, "ignore_eos": True, "stream": True, "seed": seed}
-        with post(port, "/v1/completions", request) as response:
+        with post(port, "/v1/completions", request | UNGUESSED) as response:
             return [time.perf_counter() for line in response if b'"finish_reason":null' in line]
 
     with ThreadPoolExecutor(parallel) as pool:
@@ -77,7 +78,9 @@ def rate_of_bench(words: list[str], parallel: int, prompt: int, generate: int) -
 def time_follow_ups(port: int, history: int, rounds: int) -> None:
     def ask(messages: list[dict[str, str]], max_tokens: int) -> tuple[float, Any]:
         start = time.perf_counter()
-        with post(port, CHAT, {"messages": messages, "max_tokens": max_tokens, "temperature": 0}) as response:
+        with post(
+            port, CHAT, {"messages": messages, "max_tokens": max_tokens, "temperature": 0} | UNGUESSED
+        ) as response:
             reply = json.load(response)
         return 1000 * (time.perf_counter() - start), reply
 
@@ -106,7 +109,7 @@ def main() -> None:
     parser.add_argument("--threads")
     options = parser.parse_args()
     words = [options.model, *(["--threads", options.threads] if options.threads else [])]
-    with serving(words) as port:
+    with server_process(words) as (_, port):
         print("| Sequences | `inlay bench`, tokens/s | HTTP, tokens/s | Share |\n|---|---|---|---|")
         for parallel in options.parallel:
             sizes = (parallel, options.prompt, options.generate)
