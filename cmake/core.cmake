@@ -17,7 +17,7 @@ if(APPLE)
 endif()
 
 # These loops rely on the vectoriser, which older compilers leave off at -O2.
-file(GLOB vectorised_sources src/quant/*.c src/runtime/engine.c)
+file(GLOB vectorised_sources src/quant/*.c src/runtime/engine/feeds.c)
 set_source_files_properties(${vectorised_sources} PROPERTIES COMPILE_OPTIONS -O3)
 set_property(SOURCE src/quant/fit.c APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 

@@ -2,7 +2,7 @@
 // The job holds the sampling settings, "prompt", "generated", "biases" as [token, bias] pairs, and "draws".
 #include <stdio.h>
 
-#include "runtime/sampler.h"
+#include "runtime/generation/sampler.h"
 
 static void observe(Sampler *sampler, json_object *tokens, bool generated) {
     for (size_t i = 0; i < json_object_array_length(tokens); i++)

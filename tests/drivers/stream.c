@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "files/json.h"
-#include "runtime/text_stream.h"
+#include "runtime/generation/text_stream.h"
 
 static void push(TextStream *stream, json_object *bytes, Buffer *out) {
     Buffer piece = {0};

@@ -1,7 +1,7 @@
 // Windows and recurrent state: whatever a sequence has been through, its logits are those of a fresh run.
 #include "support/unit.h"
 
-#include "runtime/engine_state.h"
+#include "runtime/engine/state.h"
 #include "support/play.h"
 
 enum { CONTEXT = 32000, WIDTH = 4, WINDOW = 100, SEQUENCES = 3 };

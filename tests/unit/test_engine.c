@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "runtime/engine_state.h"
+#include "runtime/engine/state.h"
 #include "support/play.h"
 
 enum { CONTEXT = 1200, WIDTH = 10 };

@@ -9,9 +9,9 @@
 #include "runtime/convert/destination.h"
 #include "runtime/convert/mix.h"
 #include "runtime/convert/writer.h"
-#include "runtime/gallery.h"
-#include "runtime/keys.h"
-#include "runtime/passages.h"
+#include "runtime/engine/gallery.h"
+#include "runtime/input/keys.h"
+#include "runtime/input/passages.h"
 
 enum { CALIBRATION_PASSAGE = MAX_STEP_TOKENS, CALIBRATION_TOKENS = 16384 };
 

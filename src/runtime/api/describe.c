@@ -6,8 +6,8 @@
 #include "files/json_build.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
-#include "runtime/gallery.h"
-#include "runtime/text_stream.h"
+#include "runtime/engine/gallery.h"
+#include "runtime/generation/text_stream.h"
 
 static bool is_first_of_type(const Source *source, size_t index) {
     for (size_t i = index; i-- > 0;)

@@ -4,7 +4,7 @@
 #include "base/processor.h"
 #include "files/json_build.h"
 #include "runtime/api/handles.h"
-#include "runtime/text_stream.h"
+#include "runtime/generation/text_stream.h"
 
 static void append_member(Buffer *out, const char *key, const char *value) {
     Buffer mended = {0};

@@ -7,9 +7,9 @@
 #include "backend/backend.h"
 #include "base/report.h"
 #include "models/model.h"
-#include "runtime/gallery.h"
+#include "runtime/batch/scheduler.h"
+#include "runtime/engine/gallery.h"
 #include "runtime/ranks/relay.h"
-#include "runtime/scheduler.h"
 
 // The parts of a model that are read when first needed.
 enum {

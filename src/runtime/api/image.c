@@ -1,6 +1,6 @@
 // Images outside requests, for callers that run their own steps.
 #include "runtime/api/handles.h"
-#include "runtime/image_prompt.h"
+#include "runtime/input/image_prompt.h"
 
 int32_t inlay_image_check(inlay_model *model, const void *image, uint64_t length) {
     Error error = {0};

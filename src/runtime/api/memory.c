@@ -3,7 +3,7 @@
 #include "base/sizes.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
-#include "runtime/gallery.h"
+#include "runtime/engine/gallery.h"
 
 enum { USUAL_CACHE_TOKENS = 4096 };
 

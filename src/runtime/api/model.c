@@ -7,8 +7,8 @@
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
 #include "runtime/convert/at_load.h"
-#include "runtime/gallery.h"
-#include "runtime/keys.h"
+#include "runtime/engine/gallery.h"
+#include "runtime/input/keys.h"
 
 static bool load_graph(inlay_model *model, Error *error) {
     EngineOptions *options = &model->engine_options;

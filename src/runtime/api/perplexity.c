@@ -5,8 +5,8 @@
 
 #include "base/sizes.h"
 #include "runtime/api/job.h"
-#include "runtime/keys.h"
-#include "runtime/passages.h"
+#include "runtime/input/keys.h"
+#include "runtime/input/passages.h"
 
 enum { DEFAULT_PASSAGE = 512, ROWS_AT_ONCE = 128 };
 

@@ -1,6 +1,6 @@
 // Several ranks through the public interface.
 #include "runtime/api/handles.h"
-#include "runtime/keys.h"
+#include "runtime/input/keys.h"
 #include "runtime/ranks/follower.h"
 
 enum { DEFAULT_PATIENCE = 10 };

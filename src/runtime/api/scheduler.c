@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "graph/step.h"
 #include "runtime/api/handles.h"
-#include "runtime/keys.h"
+#include "runtime/input/keys.h"
 
 enum { MOST_WAITING = 1 << 20 };
 

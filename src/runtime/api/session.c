@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "runtime/api/handles.h"
-#include "runtime/image_prompt.h"
+#include "runtime/input/image_prompt.h"
 
 static inlay_session *session_around(inlay_model *model, Sequence *sequence, Error *error) {
     inlay_session *session = sequence ? malloc(sizeof *session) : NULL;

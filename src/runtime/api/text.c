@@ -1,8 +1,8 @@
 // The tokenizer and the chat template, through the public interface.
 #include "base/sizes.h"
 #include "runtime/api/handles.h"
-#include "runtime/gallery.h"
-#include "runtime/keys.h"
+#include "runtime/engine/gallery.h"
+#include "runtime/input/keys.h"
 
 static bool encode(inlay_model *model, Text text, const char *options_text, Buffer *ids, Error *error) {
     static const char *const keys[] = {"add_special_tokens", "parse_special_tokens", NULL};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/blueprint.h"
-#include "runtime/engine.h"
+#include "runtime/engine/engine.h"
 
 // A zeroed one may be closed.
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/source.h"
-#include "runtime/engine.h"
+#include "runtime/engine/engine.h"
 #include "runtime/ranks/team.h"
 
 // Returns once rank 0 closes its model, or says stop.

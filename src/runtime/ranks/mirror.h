@@ -2,7 +2,7 @@
 // hold only this rank's layers. No page and no table of pages ever crosses the network.
 #pragma once
 
-#include "runtime/cache.h"
+#include "runtime/engine/cache.h"
 
 // A zeroed Mirror is closed.
 typedef struct {

@@ -1,7 +1,7 @@
 // A step as it goes from rank to rank: what the cache did before it, its spans and tokens, and a row for each token.
 #pragma once
 
-#include "runtime/cache.h"
+#include "runtime/engine/cache.h"
 #include "runtime/ranks/courier.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "backend/backend.h"
 #include "files/source.h"
-#include "runtime/cache.h"
+#include "runtime/engine/cache.h"
 #include "runtime/ranks/team.h"
 
 // Small, so that a prompt soon reaches every rank, and yet large enough to multiply at full speed.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "runtime/engine.h"
+#include "runtime/engine/engine.h"
 
 // A zeroed Stage is closed.
 typedef struct {
