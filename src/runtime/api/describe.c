@@ -3,7 +3,6 @@
 
 #include "backend/openvino/openvino.h"
 #include "base/mishap.h"
-#include "files/json_build.h"
 #include "models/net/net.h"
 #include "runtime/api/handles.h"
 #include "runtime/engine/gallery.h"
@@ -122,11 +121,8 @@ char *inlay_model_describe(inlay_model *model) {
     if (encoder) {
         describe_encoder(model->source, encoder, &out);
     } else if (facts->recorded_from->vision) {
-        Buffer mended = {0};
-        out.failed |= !text_mend(text_of(blindness.message), &mended);
         buffer_print(&out, ",\"image_refusal\":");
-        append_json_string(&out, buffer_text(&mended));
-        buffer_free(&mended);
+        append_mended_json_string(&out, text_of(blindness.message));
     }
     describe_types(model->weights, &out);
     describe_work(&facts->graph, &out);

@@ -2,16 +2,12 @@
 #include "backend/cpu/cpu.h"
 #include "backend/openvino/openvino.h"
 #include "base/processor.h"
-#include "files/json_build.h"
 #include "runtime/api/handles.h"
 #include "runtime/generation/text_stream.h"
 
 static void append_member(Buffer *out, const char *key, const char *value) {
-    Buffer mended = {0};
-    out->failed |= !text_mend(text_of(value), &mended);
     buffer_print(out, ",\"%s\":", key);
-    append_json_string(out, buffer_text(&mended));
-    buffer_free(&mended);
+    append_mended_json_string(out, text_of(value));
 }
 
 static void append_device(void *out, const char *name, const char *model) {

@@ -170,20 +170,17 @@ static bool open_model(inlay_model *model, const char *path, const char *options
 
 static void free_model(inlay_model *model) {
     inlay_model_close(model->draft);
-    if (model->engine)
-        engine_close(model->engine);
+    engine_close(model->engine);
     gallery_close(model->gallery);
     generation_config_free(&model->config);
     if (model->chat)
         chat_template_close(model->chat);
     token_index_close(model->token_index);
-    if (model->tokenizer)
-        tokenizer_close(model->tokenizer);
+    tokenizer_close(model->tokenizer);
     if (model->loaded & PART_GRAPH)
         model_free(&model->recorded);
     quantised_close(model->quantised);
-    if (model->source)
-        source_close(model->source);
+    source_close(model->source);
     json_object_put(model->options);
     pthread_mutex_destroy(&model->loading);
     free(model);

@@ -85,8 +85,7 @@ static bool tally(Evaluation *evaluation, Score score) {
 
 static bool read_on(Evaluation *evaluation, Reader *reader, int count, Error *error) {
     if (evaluation->position == 0) {
-        if (reader->sequence)
-            sequence_close(reader->sequence);
+        sequence_close(reader->sequence);
         reader->sequence =
             model_load(reader->model, PART_ENGINE, error) ? sequence_open(reader->model->engine, error) : NULL;
     }
@@ -177,8 +176,7 @@ static bool describe(inlay_job *job, json_object *summary) {
 static void release(inlay_job *job) {
     Evaluation *evaluation = (Evaluation *)job;
     for (Reader *reader = evaluation->readers; reader < evaluation->readers + evaluation->reader_count; reader++) {
-        if (reader->sequence)
-            sequence_close(reader->sequence);
+        sequence_close(reader->sequence);
         free(reader->logits);
         inlay_model_close(reader->model);
     }

@@ -7,8 +7,7 @@
 static inlay_session *session_around(inlay_model *model, Sequence *sequence, Error *error) {
     inlay_session *session = sequence ? malloc(sizeof *session) : NULL;
     if (!session) {
-        if (sequence)
-            sequence_close(sequence);
+        sequence_close(sequence);
         fail_memory(error);
         return report_null(error);
     }

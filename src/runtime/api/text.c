@@ -67,8 +67,7 @@ char *inlay_model_capabilities(inlay_model *model) {
         return report_null(&error);
     ModelTask task = model->recorded.embedder.task;
     bool chats = task == TASK_GENERATE && model->chat;
-    Text source = chats ? chat_template_source(model->chat) : text_of("");
-    Buffer out = {0}, mended = {0};
+    Buffer out = {0};
     buffer_print(&out, "{");
     describe_capability(&out, "completion", task == TASK_GENERATE);
     describe_capability(&out, "chat", chats);
@@ -80,11 +79,9 @@ char *inlay_model_capabilities(inlay_model *model) {
     if (chats)
         buffer_print(&out, "\"tool_format\":\"%s\",", model->style.is_native ? model->style.format->name : "described");
     buffer_print(&out, "\"template\":%s", chats ? "" : "null");
-    out.failed |= !text_mend(source, &mended);
     if (chats)
-        append_json_string(&out, buffer_text(&mended));
+        append_mended_json_string(&out, chat_template_source(model->chat));
     buffer_print(&out, "}");
-    buffer_free(&mended);
     return hand_over(&out, NULL, &error);
 }
 

@@ -22,7 +22,7 @@ static void add_turn(Batch *batch, Choice *choice, int count, bool is_prompt) {
     turn->is_prompt = is_prompt;
     turn->chosen_count = 0;
     turn->earlier_seconds = 0;
-    turn->error.message[0] = '\0';
+    error_clear(&turn->error);
     choice->draft.count = choice->draft.used = 0;
     choice->is_planned = true;
 }

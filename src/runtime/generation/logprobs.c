@@ -9,11 +9,8 @@
 // Leaves the object open. It prints integers alone, since the program's locale may have a decimal comma.
 static void describe_token(const Tokenizer *tokenizer, int32_t token, bool first, double logprob, Buffer *out) {
     Text bytes = tokenizer_bytes(tokenizer, token, first);
-    Buffer text = {0};
-    out->failed |= !text_mend(bytes, &text);
     buffer_print(out, "{\"id\":%d,\"token\":", token);
-    append_json_string(out, buffer_text(&text));
-    buffer_free(&text);
+    append_mended_json_string(out, bytes);
     long long billionths = llround(fmin(fmax(-logprob, 0), 9999) * 1e9);
     if (isnan(logprob))
         buffer_print(out, ",\"logprob\":null");

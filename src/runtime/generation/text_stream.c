@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #include "base/sizes.h"
+#include "files/json_build.h"
 
 // 0 for a byte that cannot begin a character.
 static int character_size(uint8_t first) {
@@ -86,4 +87,11 @@ bool text_mend(Text bytes, Buffer *out) {
     bool mended = text_stream_push(&stream, bytes, out) && text_stream_finish(&stream, out);
     text_stream_free(&stream);
     return mended;
+}
+
+void append_mended_json_string(Buffer *out, Text bytes) {
+    Buffer mended = {0};
+    out->failed |= !text_mend(bytes, &mended);
+    append_json_string(out, buffer_text(&mended));
+    buffer_free(&mended);
 }

@@ -23,3 +23,6 @@ void text_stream_free(TextStream *stream);
 
 // Appends the bytes as valid UTF-8.
 bool text_mend(Text bytes, Buffer *out);
+
+// The same, as a JSON string. A failure is left in `out`.
+void append_mended_json_string(Buffer *out, Text bytes);
