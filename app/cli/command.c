@@ -181,3 +181,8 @@ const char *option_text(const Arguments *arguments, const char *name) {
 int option_count(const Arguments *arguments, const char *name, int otherwise) {
     return option_given(arguments, name) ? json_object_get_int(member(arguments->values, name)) : otherwise;
 }
+
+void option_pass(const Arguments *arguments, const char *name, json_object *options, const char *key) {
+    if (option_given(arguments, name))
+        put(options, key, json_object_get(member(arguments->values, name)));
+}

@@ -4,7 +4,7 @@
 #include <json.h>
 #include <stdbool.h>
 
-enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
+#include "cli/console.h"
 
 typedef enum {
     OPTION_FLAG,
@@ -68,6 +68,5 @@ bool option_given(const Arguments *arguments, const char *name);
 const char *option_text(const Arguments *arguments, const char *name); // NULL unless given.
 int option_count(const Arguments *arguments, const char *name, int otherwise);
 
-// Both print "inlay: MESSAGE" on standard error and return the exit status.
-int refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-int bad_usage(const Command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// If the option was given, puts its value under `key` in options for the library.
+void option_pass(const Arguments *arguments, const char *name, json_object *options, const char *key);

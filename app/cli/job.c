@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include "cli/console.h"
+#include "cli/progress.h"
 #include "cli/values.h"
 #include "private/clock.h"
-
-enum { BAR_CELLS = 30 };
 
 // A terminal gets a bar. A log gets a line a minute, so a quick job, or a refused one, leaves nothing else in it.
 static const double terminal_interval = 0.1, log_interval = 60;
@@ -45,15 +44,12 @@ static void draw(Meter *meter, const json_object *summary, double now) {
         meter->started = now;
     snprintf(meter->stage, sizeof meter->stage, "%s", stage);
     double share = number_at(summary, "done") / number_at(summary, "total"), spent = now - meter->started;
-    char bar[BAR_CELLS + 1] = "", pace[32] = "";
-    for (int i = 0; i < BAR_CELLS; i++)
-        bar[i] = i + 1 <= share * BAR_CELLS ? '#' : '.';
-    if (spent >= 1 && share > 0) {
-        double left = spent / share - spent;
-        snprintf(pace, sizeof pace, ", %.0f %s left", left < 100 ? left : left / 60, left < 100 ? "s" : "min");
-    }
+    char pace[40] = "";
+    if (spent >= 1 && share > 0)
+        snprintf(pace, sizeof pace, ", %s", time_left_text(spent / share - spent).text);
     if (meter->terminal)
-        fprintf(stderr, "\r[%s] %s: %d%%%s\033[K", bar, stage, (int)(100 * share), pace);
+        fprintf(stderr, "\r[%s] %s: %d%%%s\033[K", bar_text(share, MAX_BAR_CELLS).text, stage, (int)(100 * share),
+                pace);
     else
         note("%s: %d%%%s", stage, (int)(100 * share), pace);
     meter->due = now + (meter->terminal ? terminal_interval : log_interval);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/console.h"
-#include "cli/pull.h"
+#include "cli/download.h"
 #include "cli/size.h"
 #include "cli/values.h"
 
@@ -21,8 +21,7 @@ const Option model_options[] = {
 json_object *given_model_options(const Arguments *arguments) {
     json_object *options = needed(json_object_new_object());
     for (const Option *option = model_options; option->name; option++)
-        if (option_given(arguments, option->name))
-            put(options, option->name, json_object_get(member(arguments->values, option->name)));
+        option_pass(arguments, option->name, options, option->name);
     if (option_given(arguments, "distributed"))
         put(options, "distributed", json_object_new_boolean(true));
     return options;

@@ -33,10 +33,8 @@ static void *watch(void *unused) {
 
 static int join(const Arguments *arguments) {
     json_object *options = needed(json_object_new_object());
-    if (option_given(arguments, "rank-timeout"))
-        put(options, "timeout", json_object_get(member(arguments->values, "rank-timeout")));
-    if (option_given(arguments, "memory"))
-        put(options, "memory", json_object_get(member(arguments->values, "memory")));
+    option_pass(arguments, "rank-timeout", options, "timeout");
+    option_pass(arguments, "memory", options, "memory");
     int rank = inlay_ranks_join(to_json(options));
     json_object_put(options);
     return rank;

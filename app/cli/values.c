@@ -77,7 +77,7 @@ json_object *parse_json(const char *text, size_t length, const char *name) {
 
 json_object *take_json(char *result) {
     if (!result) {
-        refuse("%s", inlay_last_error());
+        refuse_as_library();
         return NULL;
     }
     json_object *value = needed(parse_own_json(result));

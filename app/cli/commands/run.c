@@ -6,9 +6,9 @@
 
 #include "cli/chat.h"
 #include "cli/console.h"
+#include "cli/download.h"
 #include "cli/input.h"
 #include "cli/model.h"
-#include "cli/pull.h"
 #include "cli/ranks.h"
 #include "cli/values.h"
 #include "hub/modelfile.h"

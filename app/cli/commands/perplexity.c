@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "cli/console.h"
+#include "cli/download.h"
 #include "cli/input.h"
 #include "cli/job.h"
 #include "cli/model.h"
-#include "cli/pull.h"
 #include "cli/values.h"
 
 // It shares the model's options, but for those that change the results.
@@ -40,10 +40,8 @@ static void show_result(const json_object *summary) {
 
 static int evaluate(const Arguments *arguments, inlay_model *model, inlay_model *reference, const char *text) {
     json_object *options = needed(json_object_new_object());
-    if (option_given(arguments, "passage"))
-        put(options, "passage", json_object_new_int(option_count(arguments, "passage", 0)));
-    if (option_given(arguments, "max-tokens"))
-        put(options, "max_tokens", json_object_new_int(option_count(arguments, "max-tokens", 0)));
+    option_pass(arguments, "passage", options, "passage");
+    option_pass(arguments, "max-tokens", options, "max_tokens");
     json_object *summary = finish_job(inlay_perplexity_open(model, reference, text, strlen(text), to_json(options)));
     json_object_put(options);
     if (!summary)

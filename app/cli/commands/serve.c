@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/download.h"
 #include "cli/model.h"
-#include "cli/pull.h"
 #include "cli/values.h"
 #include "private/mishap.h"
 #include "server/server.h"

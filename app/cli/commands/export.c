@@ -4,7 +4,7 @@ static int export_model(const Arguments *arguments) {
     inlay_model *model = open_model(arguments, FOR_COMPUTING);
     if (!model)
         return EXIT_REFUSED;
-    int status = inlay_model_export(model, arguments->words[1]) == 0 ? 0 : refuse("%s", inlay_last_error());
+    int status = inlay_model_export(model, arguments->words[1]) == 0 ? 0 : refuse_as_library();
     inlay_model_close(model);
     return status;
 }

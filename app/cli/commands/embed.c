@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/model.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/values.h"
 #include "private/real_text.h"
 
@@ -63,8 +64,7 @@ static json_object *batch_options(const Arguments *arguments) {
         {"truncate", "truncate"}, {"dimensions", "dimensions"}, {"prompt", "prompt"}, {"prompt-name", "prompt_name"}};
     json_object *options = needed(json_object_new_object());
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (option_given(arguments, names[i][0]))
-            put(options, names[i][1], json_object_get(member(arguments->values, names[i][0])));
+        option_pass(arguments, names[i][0], options, names[i][1]);
     if (option_given(arguments, "normalize") || option_given(arguments, "raw"))
         put(options, "normalize", json_object_new_boolean(option_given(arguments, "normalize")));
     return options;
@@ -105,8 +105,8 @@ static void show_progress(Progress *progress, inlay_batch *batch, int done, int 
         return;
     double share = batch_fact(batch, "done_tokens") / batch_fact(batch, "tokens");
     double left = difftime(now, progress->started) * (1 - share) / share;
-    fprintf(stderr, "%s%d of %d texts, %.0f %s left%s", progress->terminal ? "\r" : "", done, count,
-            left < 100 ? left : left / 60, left < 100 ? "s" : "min", progress->terminal ? "\033[K" : "\n");
+    fprintf(stderr, "%s%d of %d texts, %s%s", progress->terminal ? "\r" : "", done, count, time_left_text(left).text,
+            progress->terminal ? "\033[K" : "\n");
     progress->drawn = progress->terminal;
     progress->due = now + (progress->terminal ? 1 : LOG_INTERVAL_SECONDS);
 }

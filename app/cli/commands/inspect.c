@@ -103,7 +103,7 @@ static int show_graph(const Arguments *arguments) {
     char *text = inlay_model_graph(model, option_text(arguments, "after"), option_given(arguments, "graphviz"));
     inlay_model_close(model);
     if (!text)
-        return refuse("%s", inlay_last_error());
+        return refuse_as_library();
     fputs(text, stdout);
     inlay_free(text);
     return 0;

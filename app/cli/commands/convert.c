@@ -25,8 +25,7 @@ static bool add_calibration(const Arguments *arguments, json_object *options) {
     if (!text)
         return false;
     put(options, "calibration", json_object_new_string(text));
-    if (option_given(arguments, "calibration-tokens"))
-        put(options, "calibration_tokens", json_object_new_int(option_count(arguments, "calibration-tokens", 0)));
+    option_pass(arguments, "calibration-tokens", options, "calibration_tokens");
     free(text);
     return true;
 }
@@ -51,8 +50,7 @@ static int convert(const Arguments *arguments) {
         return bad_usage(arguments->command, "--calibration-tokens needs --calibration");
     json_object *options = needed(json_object_new_object()), *summary = NULL;
     for (const char *const *key = (const char *const[]){"type", "name", "force", "requantize", NULL}; *key; key++)
-        if (option_given(arguments, *key))
-            put(options, *key, json_object_get(member(arguments->values, *key)));
+        option_pass(arguments, *key, options, *key);
     inlay_model *model = add_calibration(arguments, options) ? open_model(arguments, FOR_INSPECTING) : NULL;
     if (model) {
         defer_interrupts();
