@@ -1,4 +1,8 @@
 # Each tests/fuzz/fuzz_NAME.c is a libFuzzer target. Other builds give it a main that replays corpus/NAME.
+if(APPLE) # Its linker has no --wrap.
+  return()
+endif()
+
 file(GLOB fuzz_support_sources CONFIGURE_DEPENDS tests/fuzz/support/*.c)
 add_library(support_for_fuzzing STATIC ${fuzz_support_sources})
 target_link_libraries(support_for_fuzzing PUBLIC inlay_internals PkgConfig::ENGINE)

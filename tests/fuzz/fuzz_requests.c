@@ -9,7 +9,6 @@
 #include "server/models.h"
 #include "server/routes.h"
 #include "support/support.h"
-#include "text/tokenizer/unicode.h"
 
 enum { WIDTH = 32, VOCABULARY = 320 };
 enum { MOST_ADVANCES = 40 }; // Then the client leaves.
@@ -101,12 +100,7 @@ static void check_response(Text rest) {
         if (!line.length || text_is(line, "[DONE]") || line.data[0] == ':' ||
             text_starts_with(line, text_of("event: ")))
             continue;
-        json_tokener *parser = json_tokener_new_ex(2 * JSON_MAX_DEPTH);
-        json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-        json_object *value = json_tokener_parse_ex(parser, line.data, (int)line.length);
-        REQUIRE(value && is_valid_text(line));
-        json_object_put(value);
-        json_tokener_free(parser);
+        REQUIRE(require_json(line) == json_type_object);
     }
 }
 
@@ -120,7 +114,7 @@ static void answer(Exchange *exchange, const Route *route, Text body) {
     bool has_begun = !rejected(exchange) && exchange->streams;
     for (int i = 0; i < MOST_ADVANCES && exchange->job && !rejected(exchange) && exchange->job->advance(exchange);)
         i++;
-    if (rejected(exchange) && has_begun) {
+    if (rejected(exchange) && has_begun && exchange->job) {
         (exchange->job->fail)(exchange);
     } else if (rejected(exchange)) {
         writer_clear(&exchange->out);

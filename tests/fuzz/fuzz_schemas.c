@@ -27,13 +27,8 @@ static void check_reply(const Buffer *ids, bool is_json) {
     for (size_t i = 0; i < BUFFER_COUNT(ids, int32_t); i++)
         buffer_append_text(&reply, tokenizer_bytes(tokenizer, BUFFER_ITEMS(ids, int32_t)[i], false));
     REQUIRE(is_valid_text(buffer_text(&reply)));
-    if (is_json) {
-        json_tokener *parser = json_tokener_new_ex((int)reply.length + 1);
-        json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-        json_object_put(json_tokener_parse_ex(parser, reply.data, (int)reply.length + 1));
-        REQUIRE(json_tokener_get_error(parser) == json_tokener_success);
-        json_tokener_free(parser);
-    }
+    if (is_json)
+        require_json(buffer_text(&reply));
     buffer_free(&reply);
 }
 

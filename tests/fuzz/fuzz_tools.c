@@ -63,14 +63,8 @@ static void record(void *context, int kind, int call, Text text) {
     REQUIRE(text.length && is_valid_text(text));
     if (kind == INLAY_EVENT_TOOL_CALL)
         REQUIRE(call == events->calls++);
-    if (kind > INLAY_EVENT_REASONING) {
-        json_tokener *parser = json_tokener_new_ex((int)text.length);
-        json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
-        json_object *value = json_tokener_parse_ex(parser, text.data, (int)text.length);
-        REQUIRE(json_object_is_type(value, json_type_object));
-        json_object_put(value);
-        json_tokener_free(parser);
-    }
+    if (kind > INLAY_EVENT_REASONING)
+        REQUIRE(require_json(text) == json_type_object);
     if (kind != events->kind)
         buffer_print(&events->log, "\xFF%d", events->kind = kind);
     buffer_append_text(&events->log, text);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "text/tokenizer/unicode.h"
+
 Error last_refusal;
 
 void give_up(const char *condition, const char *file, int line) {
@@ -41,6 +43,20 @@ Text take_part(Text *input) {
 
 Text take_line(Text *input) {
     return take_until(input, "\n");
+}
+
+json_type require_json(Text text) {
+    Buffer ended = {0}; // Only the NUL tells json-c that a number is whole.
+    json_tokener *parser = json_tokener_new_ex((int)text.length + 1);
+    REQUIRE(parser && is_valid_text(text) && buffer_append_text(&ended, text));
+    json_tokener_set_flags(parser, JSON_TOKENER_STRICT);
+    json_object *value = json_tokener_parse_ex(parser, ended.data, (int)ended.length + 1);
+    REQUIRE(json_tokener_get_error(parser) == json_tokener_success);
+    json_type type = json_object_get_type(value);
+    json_object_put(value);
+    json_tokener_free(parser);
+    buffer_free(&ended);
+    return type;
 }
 
 uint32_t draw(uint64_t *state, uint32_t bound) {

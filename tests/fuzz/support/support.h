@@ -18,6 +18,9 @@ extern Error last_refusal;
 Text take_part(Text *input);
 Text take_line(Text *input);
 
+// The type of the one value that a text must be, in strict JSON and valid UTF-8.
+json_type require_json(Text text);
+
 // A number below `bound`, from a series that depends on `*state` alone.
 uint32_t draw(uint64_t *state, uint32_t bound);
 

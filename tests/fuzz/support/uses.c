@@ -73,7 +73,7 @@ static void embed(inlay_model *model) {
 void use_model(const char *path) {
     inlay_model *model = inlay_model_open(path, "{\"threads\": 1, \"memory\": 200000000}");
     char *description = model ? inlay_model_describe(model) : NULL;
-    if (call_succeeded(description)) {
+    if (call_succeeded(description) && description) {
         json_object *facts = json_parse_object(text_of(description), &(Error){0});
         REQUIRE(facts);
         if (text_is(json_text(json_member(facts, "task")), "generate"))
