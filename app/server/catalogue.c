@@ -135,19 +135,22 @@ static void open_ollama_entry(Exchange *exchange, Listed model, json_object *fac
 
 typedef struct {
     const char *path;
+    bool is_loaded;
     char *description;
 } Search;
 
 static void describe_if_sought(const Model *model, void *context) {
     Search *search = context;
-    if (same(model->path, search->path))
-        search->description = inlay_model_describe(model->handle);
+    if (search->is_loaded || !same(model->path, search->path))
+        return;
+    search->is_loaded = true;
+    search->description = inlay_model_describe(model->handle);
 }
 
 static void write_tag(Exchange *exchange, Listed model) {
-    Search search = {model.path, NULL};
+    Search search = {.path = model.path};
     models_visit(exchange->server->models, describe_if_sought, &search);
-    json_object *facts = search.description ? library_json(exchange, search.description) : NULL;
+    json_object *facts = search.is_loaded ? library_json(exchange, search.description) : NULL;
     open_ollama_entry(exchange, model, facts);
     emit(&exchange->out, "}");
     json_object_put(facts);

@@ -87,7 +87,7 @@ static inlay_batch *open_batch(const Arguments *arguments, const char *query, co
 }
 
 static double batch_fact(inlay_batch *batch, const char *key) {
-    json_object *summary = take_json(inlay_batch_summary(batch));
+    json_object *summary = take_json(needed(inlay_batch_summary(batch)));
     double fact = number_at(summary, key);
     json_object_put(summary);
     return fact;

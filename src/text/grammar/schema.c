@@ -1,5 +1,7 @@
 #include "text/grammar/schema.h"
 
+#include "private/json_checked.h"
+
 enum { MAX_DEPTH = 512 };
 
 Rule refuse_schema(Compiler *compiler, const char *format, ...) {
@@ -112,7 +114,7 @@ static bool are_distinct_constants(Compiler *compiler, json_object *alternatives
     for (; count < json_count(alternatives) && spend(compiler->workspace, 8); count++) {
         json_object *value = json_member(json_object_array_get_idx(alternatives, count), "const");
         bool has_one_spelling = json_is(value, json_type_string) || json_is(value, json_type_int);
-        const char *text = has_one_spelling ? json_object_to_json_string(value) : NULL;
+        const char *text = has_one_spelling ? print_json_checked(value, JSON_C_TO_STRING_PLAIN) : NULL;
         if (!text || intern(&seen, text, strlen(text), &compiler->workspace->error) != (int32_t)count)
             break;
     }
