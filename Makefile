@@ -4,6 +4,7 @@
 # make package    a .deb, and `make wheel` a Python wheel that holds its libraries, in build/dist
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
 # make test-harness  lm-evaluation-harness on the server, beside its transformers backend
+# make test-faults  fails every allocation, read and write in turn, where `make test` takes one from each place
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make sanitize-threads  the server and the scheduler under the thread sanitizer
 # make fuzz       each parser under libFuzzer and the sanitizers; TARGET=jinja picks one, and SECONDS=60 shortens each run
@@ -54,7 +55,7 @@ define build_and_test
 endef
 
 .PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
-.PHONY: fuzz install package wheel test-harness set-up
+.PHONY: fuzz install package wheel test-harness test-faults set-up
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -91,6 +92,10 @@ test-harness: REQUIREMENTS = tests/harness/requirements.txt
 test-harness: all python
 	INLAY_BUILD=$(BUILD) $(PYTHON) -m pytest -s tests/harness/compare_scores.py
 
+test-faults: configured python
+	cmake --build $(BUILD) -j $(JOBS) --target inlay scenario
+	OMP_NUM_THREADS=1 INLAY_FAULTS=all INLAY_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) -rP tests/test_faults.py $(PYTEST_FLAGS)
+
 test-neon: configured-neon
 	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends
 	qemu-aarch64 -cpu max $(BUILD)/neon/tests/check_backends
@@ -100,6 +105,8 @@ sanitize: SANITIZERS = address,undefined
 sanitize: PYTEST_FLAGS += -k 'not real_ and not test_page and not test_ranks and not greedy_replies and not example \
 	and (quick_ or not test_openvino)'
 sanitize: PYTEST_FLAGS += --ignore tests/test_python.py --ignore tests/test_python_tensor.py --ignore tests/test_install.py
+# A sanitizer has its own malloc.
+sanitize: PYTEST_FLAGS += --ignore tests/test_faults.py
 # Python loads the tensor library, and so the sanitizer, after libc.
 sanitize: export ASAN_OPTIONS = verify_asan_link_order=0
 sanitize: PYTEST_FLAGS += $(addprefix --ignore ,$(TENSOR_TESTS))

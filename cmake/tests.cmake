@@ -26,3 +26,15 @@ if(NOT INLAY_CORE_ONLY)
   target_link_libraries(hub PRIVATE inlay_hub)
   include(cmake/fuzz.cmake)
 endif()
+
+# tests/test_faults.py makes calls fail through this library, which a sanitizer's own malloc would fight with.
+if(NOT INLAY_CORE_ONLY AND NOT INLAY_SANITIZE AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(faults SHARED tests/faults/libc.c tests/faults/supervisor.c)
+  target_include_directories(faults PUBLIC tests)
+  target_link_libraries(faults PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  add_executable(scenario tests/faults/scenario.c tests/faults/tensors.c tests/faults/pools.c)
+  target_link_libraries(scenario PRIVATE faults inlay_internals PkgConfig::ENGINE)
+  target_link_options(scenario PRIVATE -Wl,-z,now
+    LINKER:--wrap=arena_allocate,--wrap=arena_copy,--wrap=buffer_extend,--wrap=buffer_append)
+  set_target_properties(faults scenario PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests LIBRARY_OUTPUT_DIRECTORY tests)
+endif()
