@@ -165,11 +165,6 @@ NamedTensor names_find_member(const Source *source, const Naming *naming, const 
     return *missing.name ? missing : look_up(source, "", name, layer, member, suffix);
 }
 
-NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
-                              const char *suffix) {
-    return names_find_member(source, naming, name, layer, 0, suffix);
-}
-
 // What follows the row's prefix in the key, "" for the row's own key, or NULL.
 static const char *match_key(const KeyName *row, const char *key) {
     if (!text_ends_with(text_of(row->hugging_face), text_of(".")))

@@ -63,10 +63,7 @@ typedef struct {
 void names_spell(char name[MAX_NAME], const char *root, const char *pattern, int layer, const char *suffix);
 
 // `name` is GGUF's, such as "blk.#.attn_q", and `suffix` is ".weight", ".bias" or empty.
-NamedTensor names_find_tensor(const Source *source, const Naming *naming, const char *name, int layer,
-                              const char *suffix);
-
-// The same, where a '*' in Hugging Face's name stands for a place in a stack, such as an expert's number.
+// A '*' in Hugging Face's name stands for a place in a stack, such as an expert's number.
 NamedTensor names_find_member(const Source *source, const Naming *naming, const char *name, int layer, int member,
                               const char *suffix);
 

@@ -56,11 +56,19 @@ static Rule compose(Grammar *grammar, json_object *part) {
                                                     : grammar_text(grammar, json_text(part));
 }
 
+// One JSON value, after an optional space. A NULL schema stands for any object.
+static Rule spaced_value(Grammar *grammar, json_object *schema) {
+    Rule value = schema ? grammar_schema(grammar, schema, (SchemaStyle){0}) : grammar_any_object(grammar);
+    return GRAMMAR_SEQUENCE(grammar, grammar_space(grammar), value);
+}
+
 static bool build(Rig *rig, json_object *job, Error *error) {
-    if (!json_member(job, "grammar"))
-        return (rig->grammar = grammar_of_schema(rig->tokenizer, json_member(job, "schema"), error));
     rig->grammar = grammar_open(rig->tokenizer, error);
-    return rig->grammar && grammar_finish(rig->grammar, compose(rig->grammar, json_member(job, "grammar")), error);
+    if (!rig->grammar)
+        return false;
+    json_object *parts = json_member(job, "grammar");
+    Rule root = parts ? compose(rig->grammar, parts) : spaced_value(rig->grammar, json_member(job, "schema"));
+    return grammar_finish(rig->grammar, root, error);
 }
 
 static bool feed(const Rig *rig, GrammarMatcher *matcher, json_object *piece) {

@@ -215,14 +215,3 @@ bool grammar_finish(Grammar *grammar, Rule root, Error *error) {
     grammar->root = root;
     return is_live(grammar, root) || fail(error, "no reply satisfies the grammar");
 }
-
-Grammar *grammar_of_schema(const Tokenizer *tokenizer, json_object *schema, Error *error) {
-    Grammar *grammar = grammar_open(tokenizer, error);
-    if (!grammar)
-        return NULL;
-    Rule value = schema ? grammar_schema(grammar, schema, (SchemaStyle){0}) : grammar_any_object(grammar);
-    if (grammar_finish(grammar, GRAMMAR_SEQUENCE(grammar, grammar_space(grammar), value), error))
-        return grammar;
-    grammar_close(grammar);
-    return NULL;
-}

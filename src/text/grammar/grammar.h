@@ -65,9 +65,6 @@ void grammar_add_scope(Grammar *grammar, Text scope);
 // Makes `root` the whole reply. The grammar no longer changes, and any number of matchers and threads may share it.
 bool grammar_finish(Grammar *grammar, Rule root, Error *error);
 
-// A finished grammar for one JSON value, after an optional space. A NULL schema stands for any object.
-Grammar *grammar_of_schema(const Tokenizer *tokenizer, json_object *schema, Error *error);
-
 // One reply's place in a grammar, for one thread at a time. The grammar and the index must outlive it.
 typedef struct GrammarMatcher GrammarMatcher;
 
