@@ -3,7 +3,7 @@
 #include "files/json_build.h"
 #include "support/support.h"
 #include "text/grammar/rules.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // A twentieth of the real allowance, so that runaway schemas leave time for others.
 enum { STEPS = WORKSPACE_STEPS / 20 };

@@ -1,9 +1,9 @@
 // A letter that chooses the format, a request, and a reply. Its events must not depend on how it is cut.
 #include "base/sizes.h"
 #include "support/support.h"
-#include "text/tokenizer/unicode.h"
 #include "text/tools/parser.h"
 #include "text/tools/reply_grammar.h"
+#include "text/unicode.h"
 
 #define TEMPLATE(call, ending)                                                               \
     "{{ tools|tojson }}{% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}" \

@@ -2,7 +2,7 @@
 
 #include "base/sizes.h"
 #include "files/sorted.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 const Edge *edge_from(const Automaton *automaton, int32_t state, int32_t point) {
     const Edge *low = automaton->edges + automaton->starts[state], *high = edges_end(automaton, state);

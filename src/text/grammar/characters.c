@@ -2,7 +2,7 @@
 // only if one that begins so is allowed.
 #include "base/sizes.h"
 #include "text/grammar/states.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 typedef enum {
     BETWEEN,

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "text/grammar/rules.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 static bool is_live(const Grammar *grammar, Rule rule) {
     return rule_body(grammar, rule)->is_live;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 typedef struct {
     Workspace *workspace;

@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 #include "text/grammar/schema.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 enum { MAX_SCHEMA_VALUES = 200000, MAX_SCHEMA_TEXT = 4 << 20 };
 

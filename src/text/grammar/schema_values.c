@@ -7,7 +7,7 @@
 #include "private/json_checked.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/schema.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 json_object *keyword_of(const Term *term, const char *name) {
     return term->kind == TERM_KEYWORDS ? json_member(term->json, name) : NULL;

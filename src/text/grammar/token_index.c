@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 #include "files/sorted.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // None holds a character that JSON escapes.
 static const Alphabet alphabets[SHELF_COUNT] = {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/jinja/run.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // A zeroed String is empty, and ready to be appended to.
 typedef struct {

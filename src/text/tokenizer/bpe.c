@@ -1,7 +1,8 @@
 // Byte-pair encoding: merge the neighbours with the lowest rank, the leftmost first, until no pair merges.
 #include "base/sizes.h"
+#include "text/tokenizer/spelling.h"
 #include "text/tokenizer/subwords.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // A long word is merged this many symbols at a time.
 enum { WINDOW = 512 };

@@ -1,7 +1,7 @@
 // | trie's size in bytes, u32 | the trie, in units of u32 | replacements, each ending in a NUL |
 #include "text/tokenizer/charsmap.h"
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // Hugging Face looks up a grapheme cluster of up to this many bytes as a whole, and a longer one by character.
 enum { UNIT_BYTES = 4, LONGEST_CLUSTER = 5 };

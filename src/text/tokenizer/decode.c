@@ -1,7 +1,8 @@
 // Works out, once, the bytes that each token stands for.
 #include "base/sizes.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/spelling.h"
+#include "text/unicode.h"
 
 // False, with nothing appended, if a character is outside the byte-level alphabet.
 static bool append_spelled_bytes(Text spelling, Buffer *out) {

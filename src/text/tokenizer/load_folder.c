@@ -6,7 +6,7 @@
 #include "private/saved_text.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/tables.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 #define WORLD_FILE "rwkv_vocab_v20230424.txt"
 

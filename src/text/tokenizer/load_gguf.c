@@ -6,7 +6,8 @@
 #include "base/sizes.h"
 #include "text/tokenizer/charsmap.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/spelling.h"
+#include "text/unicode.h"
 
 #define KEY(name) "tokenizer.ggml." name
 

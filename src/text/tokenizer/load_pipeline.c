@@ -4,7 +4,8 @@
 #include "base/sizes.h"
 #include "text/tokenizer/charsmap.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/spelling.h"
+#include "text/unicode.h"
 
 typedef struct {
     Tokenizer *tokenizer;

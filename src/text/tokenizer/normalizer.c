@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "text/tokenizer/charsmap.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 enum { MAX_DECOMPOSITION = 18, MAX_MAPPED_POINTS = 3 };
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 enum { STACK_START_BYTES = 32 << 10, STACK_MAX_BYTES = 256 << 20 };
 enum { FREE_STEPS = 1024, BASE_STEPS = 200 * 1000 * 1000, STEPS_PER_BYTE = 256 };

@@ -1,7 +1,7 @@
 // A GGUF file only names its byte-level pre-tokenizer. These are the steps in the tokenizer.json behind each name.
 #include "base/sizes.h"
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 #define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 #define LEADER "[^\\r\\n\\p{L}\\p{N}]?"

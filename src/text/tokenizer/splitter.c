@@ -1,7 +1,8 @@
 #include "text/tokenizer/splitter.h"
 
 #include "text/tokenizer/normalizer.h"
-#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/spelling.h"
+#include "text/unicode.h"
 
 bool splitter_add(Splitter *splitter, SplitStep step, Error *error) {
     if (splitter->count == MAX_SPLITTER_STEPS) {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // How far below the rarest piece SentencePiece scores an unknown character.
 enum { UNKNOWN_PENALTY = 10 };

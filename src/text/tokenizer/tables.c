@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 typedef struct {
     Text text;

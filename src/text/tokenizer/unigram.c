@@ -1,6 +1,6 @@
 // Unigram: of all the ways to cut a word into pieces, the one whose scores have the highest sum.
 #include "text/tokenizer/subwords.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 // The best way to reach one offset in the word.
 typedef struct {

@@ -1,6 +1,6 @@
 // RWKV World's vocabulary file has one token a line: its id, a Python string or bytes literal, and its length.
 #include "text/tokenizer/parts.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 bool world_unescape(Text literal, bool is_bytes, Buffer *out, Error *error) {
     buffer_truncate(out, 0);

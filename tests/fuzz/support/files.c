@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "files/json_build.h"
 #include "support.h"
-#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/spelling.h"
 
 enum { MAX_FILLER = 4 << 20, FILLER_PERIOD = 32749 };
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 Error last_refusal;
 

@@ -3,7 +3,7 @@
 
 #include "files/blueprint.h"
 #include "support.h"
-#include "text/tokenizer/unicode.h"
+#include "text/unicode.h"
 
 Tokenizer *open_tokenizer(const char *path) {
     Error error = {0};

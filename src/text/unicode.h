@@ -6,9 +6,6 @@
 
 #include "base/buffer.h"
 
-// The character that stands for a space in SentencePiece's vocabularies.
-#define SPACE_MARK "\xE2\x96\x81"
-
 static inline bool is_continuation(char byte) {
     return (byte & 0xC0) == 0x80;
 }
@@ -63,7 +60,3 @@ bool point_is_word(int32_t point);
 // Where the white space that begins, or ends, at `at` stops.
 size_t skip_spaces(Text text, size_t at);
 size_t skip_spaces_back(Text text, size_t at);
-
-// Byte-level vocabularies spell each byte as one printable character.
-void append_byte_spelling(Buffer *buffer, Text bytes);
-int spelled_byte(int32_t point); // -1 for a character that spells none.
