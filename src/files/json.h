@@ -24,6 +24,11 @@ static inline size_t json_length(const json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
+// NULL past the end, for a null, and for what is no array.
+static inline json_object *json_item(const json_object *array, size_t index) {
+    return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
 // A string's bytes, which end in a NUL and may hold others. Empty for any other value.
 Text json_text(const json_object *string);
 

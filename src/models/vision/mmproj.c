@@ -97,7 +97,7 @@ static bool search_folder(Search *search, const char *relative, Error *error) {
 // The hash of a manifest's layer of this type, or nothing.
 static Text layer_hash(json_object *manifest, const char *type) {
     json_object *layers = json_member(manifest, "layers");
-    size_t count = json_object_is_type(layers, json_type_array) ? json_object_array_length(layers) : 0;
+    size_t count = json_length(layers);
     for (size_t i = 0; i < count; i++) {
         json_object *layer = json_object_array_get_idx(layers, i);
         Text digest = json_text(json_member(layer, "digest")), start = text_of("sha256:");

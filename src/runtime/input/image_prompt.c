@@ -1,18 +1,16 @@
 #include "runtime/input/image_prompt.h"
 
+#include "files/base64.h"
+
 // Steps through the parts of a request's messages that are images. A zeroed one is at the start.
 typedef struct {
     size_t message, part;
 } Cursor;
 
-static json_object *element(json_object *array, size_t index) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_get_idx(array, index) : NULL;
-}
-
 static json_object *next_image(json_object *request, Cursor *cursor) {
     json_object *messages = json_member(request, "messages");
-    for (json_object *message; (message = element(messages, cursor->message)); cursor->message++, cursor->part = 0)
-        for (json_object *part; (part = element(json_member(message, "content"), cursor->part++));) {
+    for (json_object *message; (message = json_item(messages, cursor->message)); cursor->message++, cursor->part = 0)
+        for (json_object *part; (part = json_item(json_member(message, "content"), cursor->part++));) {
             Text type = json_text(json_member(part, "type"));
             if (text_is(type, "image_url") || text_is(type, "image"))
                 return part;
@@ -24,28 +22,13 @@ bool request_has_images(json_object *request) {
     return next_image(request, &(Cursor){0}) != NULL;
 }
 
-// Both alphabets count, and line breaks and padding do not.
-static bool decode_base64(Text text, Buffer *bytes, Error *error) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    uint8_t values[UINT8_MAX + 1] = {['-'] = 63, ['_'] = 64}; // One more than each digit's.
-    for (int i = 0; digits[i]; i++)
-        values[(uint8_t)digits[i]] = (uint8_t)(i + 1);
-    uint8_t *out = buffer_extend(bytes, text.length / 4 * 3 + 2);
-    if (!out)
+static bool decode_file(Text digits, Buffer *file, Error *error) {
+    size_t length = digits.length / 4 * 3 + 2;
+    if (!buffer_extend(file, length))
         return fail_memory(error);
-    size_t length = 0;
-    uint32_t bits = 0, bit_count = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        uint32_t value = values[(uint8_t)text.data[i]];
-        if (!value && (!text.data[i] || !strchr("= \t\r\n", text.data[i])))
-            return fail(error, "the image's data is not base64");
-        if (!value)
-            continue;
-        bits = bits << 6 | (value - 1);
-        if ((bit_count += 6) >= 8)
-            out[length++] = (uint8_t)(bits >> (bit_count -= 8));
-    }
-    buffer_truncate(bytes, length);
+    if (!base64_decode(digits, file->data, &length))
+        return fail(error, "the image's data is not base64");
+    buffer_truncate(file, length);
     return true;
 }
 
@@ -68,7 +51,7 @@ static Picture *read_picture(Gallery *gallery, json_object *part, int32_t previo
         return NULL;
     }
     Buffer file = {0};
-    Picture *picture = decode_base64(text_slice(url, comma + 1, url.length), &file, error)
+    Picture *picture = decode_file(text_slice(url, comma + 1, url.length), &file, error)
                            ? gallery_add(gallery, buffer_text(&file), previous, error)
                            : NULL;
     buffer_free(&file);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
+#include "files/base64.h"
 #include "text/tokenizer/charsmap.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/spelling.h"
@@ -36,10 +37,6 @@ static bool refuse_type(Reader *reader) {
     return fail(reader->error, "unknown type \"%.*s\"", TEXT_ARGUMENTS(reader->type));
 }
 
-static size_t length_of(const json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 static bool read_pattern(Reader *reader, Pattern *pattern) {
     Reader inner = *reader;
     inner.object = json_member(reader->object, "pattern");
@@ -49,28 +46,11 @@ static bool read_pattern(Reader *reader, Pattern *pattern) {
     return pattern->literal.length || fail(reader->error, "\"pattern\" has no \"String\" or \"Regex\"");
 }
 
-// In place, since the bytes are fewer than their digits.
-static bool decode_base64(Text *text) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    char *out = (char *)text->data;
-    uint32_t bits = 0;
-    for (size_t i = 0; i < text->length && text->data[i] != '='; i++) {
-        const char *digit = text->data[i] ? strchr(digits, text->data[i]) : NULL;
-        if (!digit)
-            return false;
-        bits = bits << 6 | (uint32_t)(digit - digits);
-        if (i % 4)
-            *out++ = (char)(bits >> (6 - 2 * (i % 4)));
-    }
-    text->length = out - text->data;
-    return true;
-}
-
 static bool read_charsmap(Reader *reader) {
     Text table = string(reader, "precompiled_charsmap", "");
     if (table.length == 0)
         return true;
-    if (!decode_base64(&table))
+    if (!base64_decode(table, (char *)table.data, &table.length))
         return fail(reader->error, "the precompiled charsmap is not base64");
     NormalizerStep *step = normalizer_add(&reader->tokenizer->normalizer, NORMALIZE_CHARSMAP, reader->error);
     if (step)
@@ -180,7 +160,7 @@ static bool read_frame_item(Reader *reader, const json_object *item, Frame *fram
     const json_object *ids = json_member(json_member(json_member(reader->object, "special_tokens"), name.data), "ids");
     if (!ids)
         return fail(reader->error, "the special token \"%.*s\" has no ids", TEXT_ARGUMENTS(name));
-    for (size_t i = 0; i < length_of(ids); i++)
+    for (size_t i = 0; i < json_length(ids); i++)
         if (!read_special_id(reader, json_object_array_get_idx(ids, i), name, &id) ||
             !frame_add(frame, id, type, reader->error))
             return false;
@@ -191,7 +171,7 @@ static bool read_frame(Reader *reader, Frame *frame, bool is_pair) {
     const char *key = is_pair ? "pair" : "single";
     const json_object *items = json_member(reader->object, key);
     frame->count = 0;
-    for (size_t i = 0; i < length_of(items); i++)
+    for (size_t i = 0; i < json_length(items); i++)
         if (!read_frame_item(reader, json_object_array_get_idx(items, i), frame, is_pair))
             return false;
     for (size_t i = 0; i < frame->count; i++)
@@ -203,7 +183,8 @@ static bool read_frame(Reader *reader, Frame *frame, bool is_pair) {
 // ["[CLS]", 101]
 static bool read_named_id(Reader *reader, const char *key, int32_t *id) {
     const json_object *pair = json_member(reader->object, key);
-    return read_special_id(reader, length_of(pair) == 2 ? json_object_array_get_idx(pair, 1) : NULL, text_of(key), id);
+    return read_special_id(reader, json_length(pair) == 2 ? json_object_array_get_idx(pair, 1) : NULL, text_of(key),
+                           id);
 }
 
 static bool read_post_processor(Reader *reader) {
@@ -277,7 +258,7 @@ static bool read_part(Reader *reader, const Part *part, const json_object *objec
     const json_object *steps = json_member(object, part->list_key);
     if (!json_object_is_type(steps, json_type_array))
         return fail(reader->error, "a Sequence needs the array \"%s\"", part->list_key);
-    for (size_t i = 0; i < length_of(steps); i++)
+    for (size_t i = 0; i < json_length(steps); i++)
         if (!read_part(reader, part, json_object_array_get_idx(steps, i)))
             return false;
     return true;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "private/json_pairs.h"
 #include "text/unicode.h"
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
 static inline char peek(Cursor *cursor) {
     for (; cursor->at < cursor->text.length; cursor->at++) {
         char byte = cursor->text.data[cursor->at];
-        if (byte != ' ' && byte != '\n' && byte != '\r' && byte != '\t')
+        if (!byte_is_blank(byte))
             return byte;
     }
     return '\0';
@@ -44,15 +45,10 @@ static bool take_quoted(Cursor *cursor, Text *quoted) {
 
 // Reads the digits after "\u", and a second escape if they are half of a surrogate pair. -1 if they are invalid.
 static int32_t read_escaped_point(Text quoted, size_t *at) {
-    int32_t point = (int32_t)read_hexadecimal(quoted, *at, 4);
-    *at += 4;
-    if (point < 0xD800 || point > 0xDFFF)
-        return point;
-    int32_t low = (int32_t)read_hexadecimal(quoted, *at + 2, 4);
-    if (point > 0xDBFF || low < 0xDC00 || low > 0xDFFF || memcmp(quoted.data + *at, "\\u", 2) != 0)
-        return -1;
-    *at += 6;
-    return 0x10000 + ((point - 0xD800) << 10) + low - 0xDC00;
+    Text escape = text_slice(quoted, *at - 2, quoted.length);
+    int32_t pair = escaped_pair(escape.data, escape.length), unit = escaped_unit(escape.data, escape.length);
+    *at += (pair ? PAIR_BYTES : ESCAPE_BYTES) - 2;
+    return pair ? pair : utf8proc_codepoint_valid(unit) ? unit : -1;
 }
 
 // The string may lie in `scratch`.

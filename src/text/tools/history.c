@@ -16,10 +16,6 @@ static json_object *calls_of(json_object *message) {
     return has_role(message, "assistant") && json_length(calls) ? calls : NULL;
 }
 
-static json_object *item(json_object *array, size_t index) {
-    return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
-}
-
 static bool pass_on(json_object *array, json_object *value) {
     return value ? json_append(array, json_object_get(value)) : json_object_array_add(array, NULL) == 0;
 }
@@ -32,7 +28,7 @@ static json_object *checked(json_object *made, bool is_whole) {
 
 bool history_has_calls(json_object *messages) {
     for (size_t i = 0; i < json_length(messages); i++)
-        if (calls_of(item(messages, i)) || has_role(item(messages, i), "tool"))
+        if (calls_of(json_item(messages, i)) || has_role(json_item(messages, i), "tool"))
             return true;
     return false;
 }
@@ -50,21 +46,21 @@ static bool pair_results(Exchange *exchange) {
     size_t count = json_length(exchange->calls);
     bool made = places && strays && (exchange->results = json_object_new_array());
     for (size_t i = count; made && i--;)
-        made = json_put(places, json_text(json_member(item(exchange->calls, i), "id")).data,
+        made = json_put(places, json_text(json_member(json_item(exchange->calls, i), "id")).data,
                         json_object_new_int64((int64_t)i));
     for (json_object *result;
-         made && has_role(result = item(exchange->messages, exchange->index + 1 + exchange->result_count), "tool");
+         made && has_role(result = json_item(exchange->messages, exchange->index + 1 + exchange->result_count), "tool");
          exchange->result_count++) {
         Text id = json_text(json_member(result, "tool_call_id"));
         json_object *place = id.length ? json_member(places, id.data) : NULL;
         size_t at = (size_t)json_object_get_int64(place);
-        made = place && !item(exchange->results, at) ? json_put_at(exchange->results, at, json_object_get(result))
-                                                     : pass_on(strays, result);
+        made = place && !json_item(exchange->results, at) ? json_put_at(exchange->results, at, json_object_get(result))
+                                                          : pass_on(strays, result);
     }
     for (size_t i = 0, at = 0; made && i < json_length(strays); i++) {
-        while (item(exchange->results, at))
+        while (json_item(exchange->results, at))
             at++;
-        made = json_put_at(exchange->results, at, json_object_get(item(strays, i)));
+        made = json_put_at(exchange->results, at, json_object_get(json_item(strays, i)));
     }
     json_object_put(places);
     json_object_put(strays);
@@ -76,7 +72,7 @@ static bool pair_results(Exchange *exchange) {
 // An id that the template would refuse, or a missing one, gives way to one made from the call's place.
 static json_object *id_of(const Exchange *exchange, size_t index, const ChatStyle *style) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
-    json_object *given = json_member(item(exchange->calls, index), "id");
+    json_object *given = json_member(json_item(exchange->calls, index), "id");
     Text id = json_text(given);
     if (style->format->has_short_ids ? id.length == 9 && strspn(id.data, allowed) == 9 : id.length > 0)
         return json_object_get(given);
@@ -110,17 +106,17 @@ static bool merge_thinking(json_object *message) {
 // The calls from `first` to `end` as one message. Only the first such message has the text.
 static bool add_calls(json_object *out, const Exchange *exchange, size_t first, size_t end, const ChatStyle *style) {
     json_object *calls = json_object_new_array();
-    json_object *message = with(first ? NULL : item(exchange->messages, exchange->index), "tool_calls", calls);
+    json_object *message = with(first ? NULL : json_item(exchange->messages, exchange->index), "tool_calls", calls);
     bool made = json_append(out, message) && json_put(message, "role", json_object_new_string("assistant"));
     for (size_t i = first; made && i < end; i++)
-        made = json_append(calls, with(item(exchange->calls, i), "id", id_of(exchange, i, style)));
+        made = json_append(calls, with(json_item(exchange->calls, i), "id", id_of(exchange, i, style)));
     return made && (!style->format->has_recipient || !json_text(json_member(message, "content")).length ||
                     merge_thinking(message));
 }
 
 static bool add_result(json_object *out, const Exchange *exchange, size_t index, const ChatStyle *style) {
-    json_object *given = item(exchange->results, index);
-    json_object *name = json_member(function_of(item(exchange->calls, index)), "name");
+    json_object *given = json_item(exchange->results, index);
+    json_object *name = json_member(function_of(json_item(exchange->calls, index)), "name");
     if (!given)
         return true;
     json_object *result = with(given, "tool_call_id", id_of(exchange, index, style));
@@ -140,9 +136,9 @@ json_object *history_for_template(json_object *messages, const ChatStyle *style)
     json_object *out = json_object_new_array();
     bool made = out != NULL;
     for (size_t i = 0; made && i < json_length(messages); i++) {
-        Exchange exchange = {messages, calls_of(item(messages, i)), .index = i};
+        Exchange exchange = {messages, calls_of(json_item(messages, i)), .index = i};
         made = exchange.calls ? pair_results(&exchange) && add_exchange(out, &exchange, style)
-                              : pass_on(out, item(messages, i));
+                              : pass_on(out, json_item(messages, i));
         i += exchange.result_count;
         json_object_put(exchange.results);
     }
@@ -194,7 +190,7 @@ static void write_content(Writer *writer, json_object *message) {
     bool has_parts = json_object_is_type(content, json_type_array);
     for (size_t i = 0; i < (has_parts ? json_length(content) : content != NULL); i++) {
         begin_line(writer);
-        write_part(writer, has_parts ? item(content, i) : content);
+        write_part(writer, has_parts ? json_item(content, i) : content);
     }
 }
 
@@ -223,7 +219,7 @@ static void begin_turn(Writer *writer, const char *role, json_object *model) {
 static void write_tools(Writer *writer, json_object *tools) {
     buffer_print(&writer->text, "%sYou can call these tools:\n<tools>\n", writer->text.length ? "\n\n" : "");
     for (size_t i = 0; i < json_length(tools); i++) {
-        write_json(writer, function_of(item(tools, i)));
+        write_json(writer, function_of(json_item(tools, i)));
         buffer_print(&writer->text, "\n");
     }
     buffer_print(&writer->text,
@@ -257,23 +253,23 @@ static void write_result(Writer *writer, json_object *result) {
 
 // Gives the number of results that it took along.
 static size_t write_exchange(Writer *writer, Exchange exchange) {
-    json_object *message = item(exchange.messages, exchange.index);
+    json_object *message = json_item(exchange.messages, exchange.index);
     begin_turn(writer, "assistant", message);
     if (json_text(json_member(message, "content")).length || json_length(json_member(message, "content")))
         write_content(writer, message);
     for (size_t i = 0; i < json_length(exchange.calls); i++)
-        write_call(writer, function_of(item(exchange.calls, i)));
+        write_call(writer, function_of(json_item(exchange.calls, i)));
     writer->failed |= !pair_results(&exchange);
     for (size_t i = 0; i < json_length(exchange.results); i++)
-        if (item(exchange.results, i))
-            write_result(writer, item(exchange.results, i));
+        if (json_item(exchange.results, i))
+            write_result(writer, json_item(exchange.results, i));
     json_object_put(exchange.results);
     return exchange.result_count;
 }
 
 static size_t write_message(Writer *writer, json_object *messages, size_t index) {
-    json_object *message = item(messages, index);
-    if (calls_of(message) || (has_role(message, "assistant") && calls_of(item(messages, index + 1))))
+    json_object *message = json_item(messages, index);
+    if (calls_of(message) || (has_role(message, "assistant") && calls_of(json_item(messages, index + 1))))
         return write_exchange(writer, (Exchange){messages, calls_of(message), .index = index});
     if (has_role(message, "tool")) {
         write_result(writer, message);
@@ -293,8 +289,9 @@ json_object *history_as_text(json_object *messages, json_object *tools) {
         return NULL;
     if (tools) {
         begin_turn(&writer, "system", NULL);
-        for (; has_role(item(messages, index), "system") || has_role(item(messages, index), "developer"); index++)
-            write_content(&writer, item(messages, index));
+        for (; has_role(json_item(messages, index), "system") || has_role(json_item(messages, index), "developer");
+             index++)
+            write_content(&writer, json_item(messages, index));
         write_tools(&writer, tools);
     }
     for (; index < json_length(messages); index++)
