@@ -44,7 +44,7 @@ static void add_keywords(Compiler *compiler, Buffer *list, json_object *schema) 
         add_schema(compiler, list, follow_reference(compiler, value));
     if (is_direct)
         add_term(compiler, list, (Term){TERM_KEYWORDS, .json = schema});
-    for (size_t i = 0; i < json_count(all); i++)
+    for (size_t i = 0; i < json_length(all); i++)
         add_schema(compiler, list, json_object_array_get_idx(all, i));
     for (int kind = TERM_CONSTANT; kind <= TERM_ENUM; kind++)
         if (names[kind] && json_object_object_get_ex(schema, names[kind], &value) && (value || kind == TERM_CONSTANT))
@@ -96,7 +96,7 @@ static bool may_be_satisfied(Compiler *compiler, Buffer *list, Place place) {
 // An alternative of "oneOf" must break each other one that could hold beside it.
 static void exclude_rivals(Compiler *compiler, Buffer *list, json_object *alternatives, size_t chosen, Place place) {
     size_t own_count = terms_of(list).count;
-    for (size_t i = 0; i < json_count(alternatives) && spend(compiler->workspace, 1); i++) {
+    for (size_t i = 0; i < json_length(alternatives) && spend(compiler->workspace, 1); i++) {
         if (i == chosen)
             continue;
         json_object *rival = json_object_array_get_idx(alternatives, i);
@@ -111,7 +111,7 @@ static void exclude_rivals(Compiler *compiler, Buffer *list, json_object *altern
 static bool are_distinct_constants(Compiler *compiler, json_object *alternatives) {
     Interner seen = {0};
     size_t count = 0;
-    for (; count < json_count(alternatives) && spend(compiler->workspace, 8); count++) {
+    for (; count < json_length(alternatives) && spend(compiler->workspace, 8); count++) {
         json_object *value = json_member(json_object_array_get_idx(alternatives, count), "const");
         bool has_one_spelling = json_is(value, json_type_string) || json_is(value, json_type_int);
         const char *text = has_one_spelling ? print_json_checked(value, JSON_C_TO_STRING_PLAIN) : NULL;
@@ -119,7 +119,7 @@ static bool are_distinct_constants(Compiler *compiler, json_object *alternatives
             break;
     }
     interner_free(&seen);
-    return count == json_count(alternatives);
+    return count == json_length(alternatives);
 }
 
 static const Term *find_term(Terms terms, TermKind kind) {
@@ -153,7 +153,7 @@ static Rule compile_alternatives(Compiler *compiler, Terms terms, const Term *ch
     bool has_rivals =
         choice->kind == TERM_ONE_OF && !compiler->is_probing && !are_distinct_constants(compiler, choice->json);
     Buffer rules = {0};
-    for (size_t i = 0; i < json_count(choice->json) && spend(compiler->workspace, 1); i++) {
+    for (size_t i = 0; i < json_length(choice->json) && spend(compiler->workspace, 1); i++) {
         json_object *alternative = json_object_array_get_idx(choice->json, i);
         if (choice->kind == TERM_ENUM && constant && !values_equal(compiler, constant->json, alternative))
             continue;

@@ -3,6 +3,7 @@
 // is also how recursion ends.
 #pragma once
 
+#include "files/json.h"
 #include "text/grammar/numbers.h"
 #include "text/grammar/rules.h"
 
@@ -125,11 +126,6 @@ static inline bool json_is(const json_object *json, json_type type) {
 
 static inline bool json_is_number(const json_object *json) {
     return json_is(json, json_type_int) || json_is(json, json_type_double);
-}
-
-// 0 for what is no array.
-static inline size_t json_count(const json_object *array) {
-    return json_is(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
 // NULL for what is no object.

@@ -15,8 +15,8 @@ static Rule compile_item(Compiler *compiler, const Subject *subject, size_t inde
         if (json_is(rest, json_type_array) && keyword_of(term, "prefixItems"))
             refuse_schema(compiler, "\"items\" must be a schema beside \"prefixItems\"");
         rest = json_is(rest, json_type_array) ? keyword_of(term, "additionalItems") : rest;
-        if (index < json_count(prefix) || rest)
-            add_schema(compiler, &list, index < json_count(prefix) ? json_object_array_get_idx(prefix, index) : rest);
+        if (index < json_length(prefix) || rest)
+            add_schema(compiler, &list, index < json_length(prefix) ? json_object_array_get_idx(prefix, index) : rest);
         // Some item must break it, and the first will do.
         if (index == 0 && broken_items(term) && !compiler->is_probing)
             add_schema(compiler, &list, schema_negated(compiler, broken_items(term)));
@@ -99,7 +99,7 @@ static Rule compile_set(Compiler *compiler, const Subject *subject, Counts count
 }
 
 static bool has_duplicates(Compiler *compiler, json_object *array) {
-    for (size_t i = 0; i < json_count(array) && !grammar_failed(compiler->grammar); i++)
+    for (size_t i = 0; i < json_length(array) && !grammar_failed(compiler->grammar); i++)
         for (size_t j = 0; j < i; j++)
             if (values_equal(compiler, json_object_array_get_idx(array, i), json_object_array_get_idx(array, j)))
                 return true;
@@ -109,13 +109,13 @@ static bool has_duplicates(Compiler *compiler, json_object *array) {
 Rule compile_array(Compiler *compiler, const Subject *subject) {
     Grammar *grammar = compiler->grammar;
     Counts counts = gather_counts(subject->terms, "minItems", "maxItems");
-    int32_t listed = (int32_t)json_count(subject->constant);
+    int32_t listed = (int32_t)json_length(subject->constant);
     bool is_unique = false;
     if (subject->is_constant)
         counts = (Counts){larger(counts.least, listed), smaller(counts.most, listed)};
     each_term (term, subject->terms) {
         counts.least = larger(counts.least, broken_items(term) != NULL);
-        listed = larger(listed, larger((int64_t)json_count(prefix_of(term)), broken_items(term) != NULL));
+        listed = larger(listed, larger((int64_t)json_length(prefix_of(term)), broken_items(term) != NULL));
         is_unique |= json_object_get_boolean(keyword_of(term, "uniqueItems"));
     }
     if (counts.least > counts.most || (is_unique && has_duplicates(compiler, subject->constant)))

@@ -120,7 +120,7 @@ static int type_named(json_object *name) {
 
 int types_named(json_object *type) {
     int types = type_named(type);
-    for (size_t i = 0; i < json_count(type); i++) {
+    for (size_t i = 0; i < json_length(type); i++) {
         int one = type_named(json_object_array_get_idx(type, i));
         if (!one || i > 7)
             return 0;
@@ -130,7 +130,7 @@ int types_named(json_object *type) {
 }
 
 static bool are_names(json_object *array) {
-    for (size_t i = 0; i < json_count(array); i++) {
+    for (size_t i = 0; i < json_length(array); i++) {
         json_object *name = json_object_array_get_idx(array, i);
         if (!json_is(name, json_type_string) || strlen(json_text(name).data) != json_text(name).length)
             return false;
@@ -178,9 +178,9 @@ static bool is_true(json_object *value) {
 // Checking a keyword reads the whole of each name in it.
 static int64_t steps_to_check(const Keyword *keyword, json_object *value) {
     int64_t bytes = 0;
-    for (size_t i = 0; keyword && keyword->takes == TAKES_NAMES && i < json_count(value); i++)
+    for (size_t i = 0; keyword && keyword->takes == TAKES_NAMES && i < json_length(value); i++)
         bytes += 64 + (int64_t)json_text(json_object_array_get_idx(value, i)).length;
-    return 8 + (int64_t)json_count(value) / 4 + bytes / 64;
+    return 8 + (int64_t)json_length(value) / 4 + bytes / 64;
 }
 
 bool check_keywords(Compiler *compiler, json_object *schema, bool *is_direct) {
@@ -219,7 +219,7 @@ static bool measure(json_object *json, int depth, bool is_rebased, Size *size, E
     is_rebased |= depth > 0 && id.length && id.data[0] != '#';
     if (is_rebased && json_is(json_member(json, "$ref"), json_type_string))
         return fail(error, "\"$ref\" is not supported below an inner \"$id\"");
-    for (size_t i = 0; i < json_count(json); i++)
+    for (size_t i = 0; i < json_length(json); i++)
         if (!measure(json_object_array_get_idx(json, i), depth + 1, is_rebased, size, error))
             return false;
     each_entry (entry, json) {

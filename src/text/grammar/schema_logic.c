@@ -69,7 +69,7 @@ static json_object *object_with(Compiler *compiler, const char *name, json_objec
 
 static json_object *each_negated(Compiler *compiler, const char *keyword, json_object *schemas) {
     json_object *negations = new_array(compiler);
-    for (size_t i = 0; i < json_count(schemas); i++)
+    for (size_t i = 0; i < json_length(schemas); i++)
         with(compiler, negations, NULL, object_of(compiler, "not", json_object_array_get_idx(schemas, i)));
     return object_of(compiler, keyword, negations);
 }
@@ -91,7 +91,7 @@ static void add_breaches(Compiler *compiler, json_object *ways, json_object *sch
     } else if (text_is(name, "allOf") || text_is(name, "anyOf")) {
         with(compiler, ways, NULL, each_negated(compiler, text_is(name, "allOf") ? "anyOf" : "allOf", value));
     } else if (text_is(name, "required")) {
-        for (size_t i = 0; i < json_count(value); i++) {
+        for (size_t i = 0; i < json_length(value); i++) {
             const char *key = json_text(json_object_array_get_idx(value, i)).data;
             with(compiler, ways, NULL, object_with(compiler, key, boolean(compiler, false), false));
         }
@@ -120,7 +120,7 @@ static json_object *negate(Compiler *compiler, json_object *schema) {
     }
     if (conditions)
         with(compiler, ways, NULL, object_of(compiler, "not", conditions));
-    return json_count(ways) == 1 ? json_object_array_get_idx(ways, 0) : object_of(compiler, "anyOf", ways);
+    return json_length(ways) == 1 ? json_object_array_get_idx(ways, 0) : object_of(compiler, "anyOf", ways);
 }
 
 static json_object *condition(Compiler *compiler, json_object *test, json_object *then, json_object *otherwise) {

@@ -46,7 +46,7 @@ static void gather_shape(Shape *shape) {
     }
     each_term (term, shape->subject->terms) {
         json_object *required = keyword_of(term, "required");
-        for (size_t i = 0; i < json_count(required); i++)
+        for (size_t i = 0; i < json_length(required); i++)
             add_name(shape, json_text(json_object_array_get_idx(required, i)).data, true);
     }
 }

@@ -72,9 +72,9 @@ bool values_equal(Compiler *compiler, json_object *a, json_object *b) {
         return false;
     if (json_is_number(a) && json_is_number(b))
         return decimal_compare(read_constant(compiler, a), read_constant(compiler, b)) == 0;
-    if (json_object_get_type(a) != json_object_get_type(b) || json_count(a) != json_count(b))
+    if (json_object_get_type(a) != json_object_get_type(b) || json_length(a) != json_length(b))
         return false;
-    for (size_t i = 0; i < json_count(a); i++)
+    for (size_t i = 0; i < json_length(a); i++)
         if (!values_equal(compiler, json_object_array_get_idx(a, i), json_object_array_get_idx(b, i)))
             return false;
     each_entry (entry, a) {
@@ -106,7 +106,7 @@ static Buffer list_excluded(Compiler *compiler, Terms terms) {
         json_object *value, *all = broken_keyword_of(term, "enum");
         if (term->kind == TERM_BROKEN && json_object_object_get_ex(term->json, "const", &value))
             buffer_append(&values, &value, sizeof(json_object *));
-        for (size_t i = 0; i < json_count(all) && spend(compiler->workspace, 2); i++)
+        for (size_t i = 0; i < json_length(all) && spend(compiler->workspace, 2); i++)
             buffer_append(&values, &(json_object *){json_object_array_get_idx(all, i)}, sizeof(json_object *));
     }
     workspace_check(compiler->workspace, &values);
