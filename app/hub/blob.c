@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "hub/hexadecimal.h"
+
 typedef struct {
     Path whole, partial, lock;
 } BlobPaths;
@@ -70,8 +72,7 @@ static bool digest_matches(Download *download) {
     char text[2 * EVP_MAX_MD_SIZE + 1] = "";
     unsigned length = 0;
     EVP_DigestFinal_ex(download->digest, bytes, &length);
-    for (size_t i = 0; i < length; i++)
-        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+    write_hexadecimal(text, bytes, length);
     return strcmp(text, download->file->hash) == 0;
 }
 

@@ -1,6 +1,7 @@
 #include "hub/cache.h"
 
 #include "hub/choice.h"
+#include "hub/hexadecimal.h"
 #include "hub/store.h"
 
 #include <errno.h>

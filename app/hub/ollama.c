@@ -1,5 +1,6 @@
 // Ollama's store, which is only read: manifests/HOST/OWNER/MODEL/TAG names layers that lie in blobs/sha256-HASH.
 #include "hub/files.h"
+#include "hub/hexadecimal.h"
 #include "hub/modelfile.h"
 #include "hub/store.h"
 #include "private/paths.h"

@@ -1,5 +1,6 @@
 #include "hub/blob.h"
 #include "hub/choice.h"
+#include "hub/hexadecimal.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -113,10 +113,6 @@ bool has_suffix(const char *text, const char *suffix) {
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
-bool is_hexadecimal(const char *text, size_t length) {
-    return strlen(text) == length && strspn(text, "0123456789abcdef") == length;
-}
-
 static char *read_opened(FILE *file, const char *path, size_t *length, HubError *error) {
     struct stat status;
     if (!file || fstat(fileno(file), &status) != 0) {

@@ -52,7 +52,6 @@ bool read_first_line(const Path *path, char *line, int capacity, HubError *error
 char *copy_text(const char *text, HubError *error);
 bool has_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
-bool is_hexadecimal(const char *text, size_t length);
 
 char *read_whole_file(const char *path, size_t *length, HubError *error); // Ends in a NUL. To free().
 json_object *read_json_file(const char *path, HubError *error);

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "hub/hexadecimal.h"
 #include "private/json_checked.h"
 #include "server/modelfile.h"
 #include "server/models.h"
@@ -247,8 +248,7 @@ static void draw_id(Answer *answer) {
     uint8_t bytes[ID_BYTES / 2] = {0};
     if (getentropy(bytes, sizeof bytes) != 0)
         reject(answer->exchange, 500, "cannot draw an id: %s", strerror(errno));
-    for (size_t i = 0; i < sizeof bytes; i++)
-        snprintf(answer->id + 2 * i, 3, "%02x", bytes[i]);
+    write_hexadecimal(answer->id, bytes, sizeof bytes);
 }
 
 static void begin(Answer *answer, Writer *requests, int count) {

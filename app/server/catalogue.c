@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "hub/hexadecimal.h"
 #include "hub/hub.h"
 #include "private/mishap.h"
 #include "server/body.h"
@@ -126,8 +127,7 @@ static void open_ollama_entry(Exchange *exchange, Listed model, json_object *fac
     char digest[2 * sizeof hash + 1];
     SHA256((const uint8_t *)writer_text(&identity), identity.length, hash);
     writer_free(&identity);
-    for (size_t i = 0; i < sizeof hash; i++)
-        snprintf(digest + 2 * i, 3, "%02x", hash[i]);
+    write_hexadecimal(digest, hash, sizeof hash);
     emit(&exchange->out, ",{'name':%s,'model':%s,'modified_at':%t,'size':%l,'digest':%s", model.name, model.name,
          model.modified, model.bytes ? (int64_t)model.bytes : integer_at(facts, "file_bytes"), digest);
     emit_details(exchange, model, facts);
