@@ -45,7 +45,7 @@ TYPED_FILES = $(wildcard bench/*.py) python/inlay
 configure = test -e $(1)/build.ninja || cmake -S . -B $(1) -G Ninja $(2)
 
 # $(call tidy_instruction_set,NAME,FLAGS,MORE_KERNELS), for a header that no exported command includes.
-tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c $(3:%=src/backend/cpu/kernels/%.c) -- -I$(CURDIR)/src -I$(CURDIR)/include -DISA_NAME=$(1) \
+tidy_instruction_set = clang-tidy -quiet src/backend/cpu/kernels/quantise.c $(3:%=src/backend/cpu/kernels/matmul/%.c) -- -I$(CURDIR)/src -I$(CURDIR)/include -DISA_NAME=$(1) \
 	-DISA_HEADER='"backend/cpu/isa/$(1).h"' $(2)
 
 define build_and_test

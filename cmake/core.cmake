@@ -6,7 +6,7 @@ else()
 endif()
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c ${system_folder}/*.c)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/tensor/*.c src/quant/*.c src/graph/*.c src/backend/*.c)
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*.c)
 list(REMOVE_ITEM core_sources ${kernel_sources})
 
 add_library(inlay_core OBJECT ${base_sources} ${core_sources})
@@ -23,8 +23,8 @@ set_property(SOURCE src/quant/fit.c APPEND PROPERTY COMPILE_OPTIONS -fno-trappin
 
 # The tiles touch only mapped memory, where a sanitizer sees no bounds, and would take minutes to instrument.
 if(INLAY_SANITIZE)
-  set(tile_sources src/backend/cpu/kernels/code_product.c src/backend/cpu/kernels/float_tile.c
-      src/backend/cpu/kernels/float_series.c)
+  set(tile_sources code_product.c float_tile.c float_series.c)
+  list(TRANSFORM tile_sources PREPEND src/backend/cpu/kernels/matmul/)
   set_source_files_properties(${tile_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
@@ -43,8 +43,13 @@ macro(add_instruction_set name)
 endmacro()
 
 # A set that adds a few instructions to `parent` borrows from it the files that gain nothing: these, and any named.
-set(plain_kernels attend convolution_depthwise convolution_groups convolve elements encoder ending
-    linear_attention map pad panel reorder rope rows scan segment slots store window_pool)
+# Each ISA(name) that such a file defines becomes the parent's. One that the search misses fails to link.
+set(plain_kernels encoder rope rows slots
+    attention/attend attention/panel attention/segment attention/store
+    convolution/depthwise convolution/groups convolution/window_pool
+    matmul/f8_product matmul/pack
+    recurrent/convolve recurrent/linear_attention recurrent/scan
+    tensors/elements tensors/ending tensors/map tensors/pad tensors/reorder)
 function(borrow_kernels name parent)
   get_target_property(sources kernels_${name} SOURCES)
   foreach(kernel ${plain_kernels} ${ARGN})
@@ -78,17 +83,17 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(inlay_core PRIVATE ONLY_AVX2)
   else()
     add_instruction_set(avxvnni ${avx2_flags})
-    borrow_kernels(avxvnni avx2 f8_product pack)
+    borrow_kernels(avxvnni avx2)
     if(INLAY_VNNI_AS_EVEX)
       set_property(TARGET kernels_avxvnni APPEND PROPERTY COMPILE_DEFINITIONS VNNI_AS_EVEX)
       set_property(SOURCE src/backend/cpu/instruction_sets.c PROPERTY COMPILE_DEFINITIONS VNNI_AS_EVEX)
     endif()
     add_instruction_set(avx512 ${avx512_flags})
     add_instruction_set(avx512bf16 ${avx512_flags} -mavx512bf16)
-    borrow_kernels(avx512bf16 avx512 code_product f8_product pack quantise)
+    borrow_kernels(avx512bf16 avx512 matmul/code_product quantise)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon -march=armv8.2-a+dotprod)
   add_instruction_set(i8mm -march=armv8.2-a+dotprod+i8mm)
-  borrow_kernels(i8mm neon f8_product pack quantise)
+  borrow_kernels(i8mm neon quantise)
 endif()

@@ -131,6 +131,10 @@ static int start_threads(Pool *pool) {
     return status;
 }
 
+int threads_or_default(int wanted) {
+    return wanted ? wanted : (int)smaller(usable_cores(), MAX_THREADS);
+}
+
 Pool *pool_open(int thread_count, Error *error) {
     if (thread_count < 1 || thread_count > MAX_THREADS) {
         error_set(error, "%d threads is outside 1 to %d", thread_count, MAX_THREADS);

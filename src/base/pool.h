@@ -10,6 +10,9 @@ typedef struct Pool Pool;
 // Does items [first, end). `worker` is below the thread count, and no two calls have the same one at once.
 typedef void Task(const void *job, int first, int end, int worker);
 
+// `wanted`, or for 0 as many as this process can keep busy.
+int threads_or_default(int wanted);
+
 // The count includes the thread that calls pool_run.
 Pool *pool_open(int thread_count, Error *error);
 void pool_close(Pool *pool);

@@ -5,14 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include "private/macros.h"
 
 static inline bool checked_multiply(size_t a, size_t b, size_t *product) {
     return !__builtin_mul_overflow(a, b, product);
-}
-
-static inline bool checked_add(size_t a, size_t b, size_t *sum) {
-    return !__builtin_add_overflow(a, b, sum);
 }
 
 static inline int64_t divide_up(int64_t count, int64_t unit) {

@@ -5,10 +5,17 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
-#include "graph/ops/encoder.h"
+#include "graph/ops/attention.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/convolve.h"
+#include "graph/ops/experts.h"
 #include "graph/ops/gemm.h"
 #include "graph/ops/linear_attention.h"
+#include "graph/ops/list.h"
+#include "graph/ops/rnn.h"
+#include "graph/ops/rows.h"
 #include "graph/ops/scan.h"
+#include "graph/ops/tensors.h"
 #include "graph/weight.h"
 #include "tensor/descriptor.h"
 
@@ -22,160 +29,6 @@ typedef enum {
     ROWS_WANTED, // A row for each token whose output was asked for.
 } Rows;
 
-typedef enum {
-    OP_CONSTANT, // ()                 `weight`, a vector
-    OP_LOOKUP,   // ()                 the row of `lookup.table` for each token, position or token type
-    OP_MATMUL,   // (x, residual?)     x · weightᵀ + bias
-    OP_NORM,     // (x, gain?, bias?)  gain and bias are constants, `norm.span` wide or as wide as x
-    OP_ROPE,     // (x, angles?)       rotates each head by its token's position; a pass adds the angles
-    OP_ANGLES,   // ()                 for each rotated column of a head, its cosine; then for each, its signed sine
-    OP_STORE,    // (keys, values)     writes them to the cache; only OP_ATTEND may take the result
-    OP_ATTEND,   // (queries, store, sinks?)  a sink is a score for each head, with no value
-    OP_CONVOLVE, // (x)                each column with its own past
-    OP_LINEAR_ATTEND, // (queries, keys, values, decays, gates, rates?)
-    OP_ROUTE,    // (scores, bias?, gains?)  chooses experts; the bias counts only for choosing, a gain for weighing
-    OP_ROUTED,   // (x, route?)        a matmul for each slot; x has a slot for each, or one for all
-    OP_MIX,      // (x, route)         the slots, times the route's weights, added in their order
-    OP_JOIN,     // (a, b)             each of a's `slots` slots, followed by b's
-    OP_SCAN,     // (x, steps, B, C, gate, rates, skips)
-    OP_ADD,      // (a, b)
-    OP_MULTIPLY, // (a, b)
-    OP_BLEND,    // (a, b, share)      a + (b − a) × share
-    OP_SCALE,    // (x)                x × `factor`
-    OP_ACTIVATE, // (x)
-    OP_SLICE,    // (x)                some of its columns
-    OP_WANTED,   // (x)                the rows that were asked for
-    OP_QUANTISE, // (x)                the same value, in the form that quantised weights multiply; added by a pass
-    // For encoders.
-    OP_INPUT,       // (otherwise?)    the span's rows of `input_width` floats; or, where it gives none, `otherwise`
-    OP_ATTEND_SPAN, // (queries, keys, values)  each token sees its whole span and nothing else, with no cache
-    OP_POOL,        // (x)             for each wanted row, the `pooling` of its span's rows
-    // On tensors, from here on.
-    OP_ARGUMENT, // ()                 the caller's buffer number `argument`
-    OP_DATA,     // ()                 a constant at `data`, which is read only until a backend has opened
-    OP_RESULT,   // (x)                x is computed in the caller's buffer number `argument`
-    OP_VIEW,     // (x)                the node's descriptor, laid over the memory of a row-major x
-    OP_REORDER,  // (x, scales?)       x × scales, in the node's type and layout
-    OP_GEMM,     // ops/gemm.h lists the inputs of these two.
-    OP_RNN,
-    OP_PAD, // (x)
-    OP_MAP, // (x, b or gain?, bias?)  an elementwise op, a norm or a softmax
-    // Windows that slide.
-    OP_CONVOLUTION, // (x, weights, bias?, scales?, sum?)  or either gradient
-    OP_WINDOW_POOL, // (x)
-    OP_COUNT,
-} Op;
-
-// Whether a row depends on its span's other rows. A graph with such an op runs only on whole spans.
-static inline bool op_reads_span(Op op) {
-    return op == OP_ATTEND_SPAN || op == OP_POOL;
-}
-
-typedef enum {
-    ACTIVATION_NONE,
-    ACTIVATION_SILU,
-    ACTIVATION_GELU,
-    ACTIVATION_GELU_TANH,
-    ACTIVATION_RELU,
-    ACTIVATION_RELU_SQUARED,
-    ACTIVATION_SIGMOID,
-    ACTIVATION_TANH,
-    ACTIVATION_SOFTPLUS, // ln(1 + eˣ)
-    ACTIVATION_EXP,
-} Activation;
-
-typedef struct {
-    const Weight *table;
-    bool by_position, by_type;
-    bool by_image; // Row 1 for a token that sees an image's keys, or else row 0.
-} Lookup;
-
-typedef struct {
-    const Weight *weight, *bias; // The bias may be NULL.
-} Projection;
-
-enum { MAX_PROJECTIONS = 4 };
-
-// A model gives one projection. Passes merge several, whose outputs then lie side by side, and fuse the rest.
-typedef struct {
-    Projection projections[MAX_PROJECTIONS];
-    int count;
-    Activation activation;
-    bool gated; // The result is activation(first projection) × second projection.
-} Matmul;
-
-typedef struct {
-    int span; // Each stretch of this many columns is normalised alone.
-    float epsilon;
-    bool centred; // Layer norm subtracts the mean; RMS norm does not.
-} Norm;
-
-typedef enum { AXIS_TIME, AXIS_DOWN, AXIS_ACROSS, AXIS_COUNT } Axis;
-
-typedef struct {
-    int head_size;
-    int pair_count;           // Columns past 2 × pair_count in a head are left alone.
-    bool neighbours;          // Pair i is columns (2i, 2i + 1), or else (i, i + pair_count).
-    const float *frequencies; // Radians a position, one for each pair. Layers that share the array share the work.
-    float magnitude;          // Multiplies sine and cosine.
-    const uint8_t *axes;      // The Axis that each pair turns by, where a token has coordinates. May be NULL.
-} Rope;
-
-typedef enum { CACHE_F16, CACHE_Q8 } CacheType;
-
-typedef struct {
-    int head_count; // Of keys and values.
-    int window;     // A token sees this many positions, its own included; 0 for all.
-    int image_size; // If not 0, it has no inputs: an image encoder fills it with keys and values of this size.
-    CacheType type;
-    bool latent; // Each value equals the first columns of its key, and so need not be kept.
-    // graph_add works these out.
-    int index; // Among the graph's stores.
-    int key_size, value_size;
-} Store;
-
-typedef struct {
-    int head_count;
-    float scale; // Multiplies the scores.
-    float cap;   // If not 0, a score then becomes cap × tanh(score / cap).
-} Attend;
-
-// Its state is the last inputs, oldest first: [length − 1][state_stride(width)].
-typedef struct {
-    const Weight *taps; // [width][length]; the last tap meets the token itself.
-    const Weight *bias; // May be NULL.
-    Activation activation;
-} Convolve;
-
-typedef struct {
-    int first, count;
-} Slice;
-
-typedef struct {
-    int64_t left[MAX_RANK], right[MAX_RANK];
-    double fill;
-    bool circular;
-} Pad;
-
-// The index that a padded one reads, or -1 for the fill value.
-static inline int64_t pad_source(const Pad *pad, int axis, int64_t index, int64_t size) {
-    index -= pad->left[axis];
-    return index >= 0 && index < size ? index : pad->circular ? (index % size + size) % size : -1;
-}
-
-typedef struct {
-    Op op; // OP_NORM or an elementwise op, unless it is a softmax.
-    Activation activation;
-    float factor, epsilon;
-    int axis; // A softmax's; or the first of those that a norm combines.
-    int span; // The elements of a row. An elementwise op takes any, and 0 leaves it open.
-    bool softmax, centred;
-} Map;
-
-static inline bool map_has_fixed_rows(const Map *map) {
-    return map->softmax || map->op == OP_NORM;
-}
-
 enum { MAX_TILE_NODES = 8 };
 enum { QUANTISED_GROUP_BYTES = 64 }; // In a quantised row, with the scale and the sums.
 
@@ -184,9 +37,6 @@ typedef enum {
     MEMORY_CALLER,  // A result's buffer.
     MEMORY_SCRATCH, // A worker's own, which holds one row at a time and stays in cache.
 } Memory;
-
-#include "graph/ops/convolution.h"
-#include "graph/ops/experts.h"
 
 typedef struct {
     Op op;

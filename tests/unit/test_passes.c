@@ -222,7 +222,7 @@ TEST(tile_keeps_inner_rows_in_scratch_and_align_pads_them) {
 
 TEST(a_layer_becomes_four_matmuls) {
     sketch_finish(&sketch, random_transformer(&sketch, FORMAT_Q4_0, 3, 10));
-    for (const Pass *const *pass = all_passes; *pass; pass++)
+    for (const Pass *const *pass = model_passes; *pass; pass++)
         apply(*pass);
     assert_int_equal(count_of(OP_MATMUL, ROWS_TOKENS), 4 + 4 + 1);
     assert_int_equal(count_of(OP_MATMUL, ROWS_WANTED), 4 + 1);
@@ -265,7 +265,7 @@ TEST(random_graphs_keep_their_bytes) {
             values[i] = random_op(values, i, constant, rope);
         const Graph *graph = sketch_finish(&sketch, values[COUNT_OF(values) - 1]);
         assert_same(outputs_of(graph, "cpu", CUT_WHOLE), outputs_of(graph, "cpu", CUT_GROWING));
-        for (const Pass *const *pass = all_passes; *pass; pass++)
+        for (const Pass *const *pass = model_passes; *pass; pass++)
             apply(*pass);
     }
 }

@@ -208,7 +208,7 @@ static Cpu *open_planned(const InstructionSet *set, const Graph *graph, int thre
         fail_memory(error);
         return NULL;
     }
-    threads = threads ? threads : (int)smaller(usable_cores(), MAX_THREADS);
+    threads = threads_or_default(threads);
     *cpu = (Cpu){{set->name, threads, run, measure, .close = close_cpu, .graph = &cpu->graph},
                  set,
                  .pool = pool ? pool : pool_open(threads, error),

@@ -2,7 +2,8 @@
 #include <stdlib.h>
 
 #include "backend/cpu/calls.h"
-#include "backend/cpu/shared.h"
+#include "backend/cpu/shared_pool.h"
+#include "backend/cpu/workspace.h"
 #include "base/processor.h"
 #include "graph/memory_plan.h"
 #include "graph/passes/passes.h"

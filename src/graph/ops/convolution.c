@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
 // On channels, and on a sum's length, so that kernels count them in ints.
 enum { MAX_CHANNELS = 1 << 24, MAX_TERMS = 1 << 28 };

@@ -1,5 +1,8 @@
-// Convolution and pooling of tensors: a window slides over one to three axes. graph.h includes this.
+// Convolution and pooling of tensors: a window slides over one to three axes.
 #pragma once
+
+#include "graph/ops/rows.h"
+#include "tensor/descriptor.h"
 
 enum { WINDOW_AXES = 3 };
 

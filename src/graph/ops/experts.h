@@ -1,5 +1,7 @@
-// Ops on rows that are cut into slots: one for each expert that a token chose, or for each head. graph.h includes this.
+// Ops on rows that are cut into slots: one for each expert that a token chose, or for each head.
 #pragma once
+
+#include "graph/ops/rows.h"
 
 enum { MAX_EXPERTS = 1024, MAX_CHOSEN = 64 };
 

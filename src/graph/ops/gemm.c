@@ -1,4 +1,4 @@
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
 MatrixAxes gemm_result_axes(const Gemm *gemm, int rank) {
     return (MatrixAxes){gemm->einsum ? 0 : rank - 2, rank - 1};

@@ -1,4 +1,4 @@
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
 static bool check_vectors(const LinearAttend *attend, Error *error) {
     const Weight *const *vectors = attend->vectors;

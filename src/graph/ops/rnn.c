@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
 enum { MAX_SIZE = 1 << 16, MAX_TOKENS = 1 << 24, MAX_LAYERS = 1 << 10 };
 

@@ -1,5 +1,4 @@
-#include "base/sizes.h"
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
 bool scan_shape(const Graph *graph, Node *node, Error *error) {
     Scan *scan = &node->scan;

@@ -1,19 +1,7 @@
 // The ops that bring tensors in and out, and that move their elements.
-#include "graph/ops.h"
+#include "graph/ops/rules.h"
 
-bool expect_tensor(const Graph *graph, const Node *node, int index, const char *name, Type type, int rank,
-                   const int64_t *sizes, Error *error) {
-    if (!node->inputs[index])
-        return true;
-    const Descriptor *found = input_tensor(graph, node, index);
-    Descriptor expected;
-    if (!descriptor_any(&expected, type ? type : found->type, rank, sizes, error))
-        return false;
-    return (found->type == expected.type && descriptor_same_sizes(found, &expected)) ||
-           fail(error, "%s is %s, expected %s", name, descriptor_text(found).text, descriptor_text(&expected).text);
-}
-
-bool expect_broadcast(const Descriptor *found, const char *name, const Descriptor *whole, Error *error) {
+static bool expect_broadcast(const Descriptor *found, const char *name, const Descriptor *whole, Error *error) {
     bool fits = found->rank == whole->rank;
     for (int axis = 0; fits && axis < whole->rank; axis++)
         fits = found->sizes[axis] == 1 || found->sizes[axis] == whole->sizes[axis];

@@ -14,8 +14,8 @@ typedef struct {
 extern const Pass pass_fold, pass_simplify, pass_prune, pass_wanted, pass_fuse, pass_merge, pass_lower, pass_narrow;
 extern const Pass pass_layout, pass_tile, pass_align;
 
-// The passes of a model's graph, and of a graph of tensors, in order; NULL ends each.
-extern const Pass *const all_passes[], *const tensor_passes[];
+// The passes of a model's graph, in order. NULL ends them.
+extern const Pass *const model_passes[];
 
 // `to` starts empty, and the caller frees it whatever happens. New constants live in `arena`.
 bool pass_run(const Pass *pass, const Graph *from, Graph *to, Arena *arena, Error *error);

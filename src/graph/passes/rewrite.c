@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-const Pass *const all_passes[] = {
+const Pass *const model_passes[] = {
     &pass_fold,  &pass_simplify, &pass_prune,  &pass_wanted, &pass_simplify, &pass_fuse,  &pass_prune, &pass_merge,
     &pass_lower, &pass_simplify, &pass_layout, &pass_narrow, &pass_tile,     &pass_align, NULL,
 };
 
-const Pass *const tensor_passes[] = {&pass_fuse, &pass_prune, &pass_layout, &pass_tile, &pass_align, NULL};
+static const Pass *const tensor_passes[] = {&pass_fuse, &pass_prune, &pass_layout, &pass_tile, &pass_align, NULL};
 
 Node rewrite_node(const Rewrite *rewrite, Value value) {
     Node node = *graph_node(rewrite->from, value);
@@ -48,7 +48,7 @@ bool pass_run(const Pass *pass, const Graph *from, Graph *to, Arena *arena, Erro
 }
 
 static const Pass *const *passes_of(const Graph *graph) {
-    return graph->argument_count ? tensor_passes : all_passes;
+    return graph->argument_count ? tensor_passes : model_passes;
 }
 
 // Tensors that no op takes by rows have nothing to fuse, tile or align, and compiling one op must be quick.

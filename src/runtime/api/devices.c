@@ -1,7 +1,7 @@
 // What there is to run on, and handing a model to OpenVINO.
 #include "backend/cpu/cpu.h"
 #include "backend/openvino/openvino.h"
-#include "base/processor.h"
+#include "base/pool.h"
 #include "runtime/api/handles.h"
 #include "runtime/generation/text_stream.h"
 
@@ -42,7 +42,6 @@ int32_t inlay_model_export(inlay_model *model, const char *folder) {
     if (!check_given(folder, "folder", &error) || !model_load(model, PART_GRAPH, &error) ||
         !check_weights_stored(model, &error))
         return report_status(&error);
-    int threads =
-        model->engine_options.threads ? model->engine_options.threads : (int)smaller(usable_cores(), MAX_THREADS);
+    int threads = threads_or_default(model->engine_options.threads);
     return openvino_export(&model->recorded.graph, folder, threads, &error) ? 0 : report_status(&error);
 }

@@ -35,7 +35,7 @@ bool file_write_at(int descriptor, const void *bytes, size_t count, size_t offse
 }
 
 Pool *writer_pool_open(int threads, Error *error) {
-    return pool_open(threads ? threads : (int)smaller(usable_cores(), MAX_THREADS), error);
+    return pool_open(threads_or_default(threads), error);
 }
 
 static bool is_copied(const PlannedTensor *entry) {
