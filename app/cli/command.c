@@ -11,6 +11,7 @@
 #include "cli/advice.h"
 #include "cli/ranks.h"
 #include "cli/values.h"
+#include "private/macros.h"
 
 enum { FIRST_LONG_OPTION = 256, HELP_COLUMN = 32 };
 
@@ -49,7 +50,7 @@ static uint64_t parse_size(const char *text) {
     char *unit;
     double amount = strtod(text, &unit);
     unit += *unit == ' ';
-    for (int i = 0; i < (int)(sizeof units / sizeof *units); i++) {
+    for (int i = 0; i < (int)COUNT_OF(units); i++) {
         int power = (i + 2) / 3;
         double bytes = amount * pow(i % 3 ? 1000 : 1024, power);
         if (strcasecmp(unit, units[i]) == 0 && bytes >= 1 && bytes < 0x1p62)

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "private/macros.h"
+
 enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
 
 struct Command;
@@ -11,11 +13,11 @@ struct Command;
 void show_text(FILE *out, const char *text, size_t length);
 
 // Prints "inlay: MESSAGE" on standard error.
-void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void note(const char *format, ...) PRINTF_LIKE(1);
 
 // These do the same, and return the exit status.
-int refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
-int bad_usage(const struct Command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int refuse(const char *format, ...) PRINTF_LIKE(1);
+int bad_usage(const struct Command *command, const char *format, ...) PRINTF_LIKE(2);
 
 // Says why the library's last call failed, and returns the exit status.
 int refuse_as_library(void);

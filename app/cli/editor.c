@@ -10,6 +10,7 @@
 
 #include "cli/input.h"
 #include "cli/values.h"
+#include "private/macros.h"
 
 enum { HISTORY_LINES = 1000, QUOTE_LENGTH = 3 };
 static const char quote[] = "\"\"\"";
@@ -51,7 +52,7 @@ static void bind_keys(EditLine *line) {
     // While a line is edited Ctrl-C is a key, since libedit misses a signal that comes between two reads.
     el_set(line, EL_SETTY, "-d", "-intr", NULL);
     el_wset(line, EL_ADDFN, L"interrupt", L"Drop the message", interrupt); // el_set would leak copies of the names.
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
         el_set(line, EL_BIND, keys[i][0], keys[i][1], NULL);
     el_source(line, NULL);
 }

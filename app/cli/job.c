@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/values.h"
 #include "private/clock.h"
+#include "private/macros.h"
 
 // A terminal gets a bar. A log gets a line a minute, so a quick job, or a refused one, leaves nothing else in it.
 static const double terminal_interval = 0.1, log_interval = 60;
@@ -24,7 +25,7 @@ static void cancel(int number) {
 
 void defer_interrupts(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct sigaction old, deferral = {.sa_handler = cancel, .sa_flags = SA_RESTART};
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(numbers[i], &deferral, NULL);

@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "cli/values.h"
+#include "private/macros.h"
 
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
 static const char *_Atomic unfinished;
@@ -26,7 +27,7 @@ static void remove_and_die(int number) {
 static void remove_if_ended(const char *path) {
     unfinished = path;
     atexit(remove_unfinished); // For when memory runs out.
-    for (size_t i = 0; i < sizeof fatal_signals / sizeof *fatal_signals; i++) {
+    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {
         struct sigaction old, removal = {.sa_handler = remove_and_die, .sa_flags = SA_RESETHAND};
         if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
             sigaction(fatal_signals[i], &removal, NULL);

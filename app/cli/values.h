@@ -4,9 +4,11 @@
 #include <json.h>
 #include <stdbool.h>
 
+#include "private/macros.h"
+
 // Returns the result of an allocation, unless it is NULL.
 void *needed(void *allocated);
-char *print_new(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *print_new(const char *format, ...) PRINTF_LIKE(1);
 
 json_object *new_number(double number); // Written in its shortest usual form.
 

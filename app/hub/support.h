@@ -2,16 +2,15 @@
 #pragma once
 
 #include "hub/hub.h"
+#include "private/macros.h"
 
 #include <errno.h>
 #include <json.h>
 #include <limits.h>
 #include <string.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
 // Records the cause unless an earlier one is there. Control characters become '?', since servers supply some words.
-void hub_error_set(HubError *error, HubStatus status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void hub_error_set(HubError *error, HubStatus status, const char *format, ...) PRINTF_LIKE(3);
 
 // These are false, for `return hub_fail(error, ...)`.
 #define hub_fail(error, ...) (hub_error_set(error, __VA_ARGS__), false)
@@ -31,7 +30,7 @@ typedef struct {
     char text[PATH_MAX];
 } Path;
 
-bool path_format(Path *path, HubError *error, const char *format, ...) __attribute__((format(printf, 3, 4)));
+bool path_format(Path *path, HubError *error, const char *format, ...) PRINTF_LIKE(3);
 bool path_make_parents(const Path *path, HubError *error);
 bool path_has_size(const Path *path, uint64_t size);                    // Is it a file, or a link to one, of that size?
 bool path_check_size(const Path *path, uint64_t size, HubError *error); // The same, but it records a mishap.

@@ -8,6 +8,7 @@
 
 #include "hub/hexadecimal.h"
 #include "hub/hub.h"
+#include "private/macros.h"
 #include "private/mishap.h"
 #include "server/body.h"
 #include "server/modelfile.h"
@@ -209,7 +210,7 @@ static void emit_defaults(Exchange *exchange, json_object *facts) {
     Writer *out = &exchange->out;
     json_object *own = rejected(exchange) ? NULL : modelfile_defaults(exchange), *first = NULL;
     emit(out, ",'parameters':'num_ctx %l", integer_at(facts, "context"));
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         json_object *value = any_at(any_at(own, names[i]) ? own : any_at(facts, "sampling"), names[i]);
         if (json_object_is_type(value, json_type_double) || json_object_is_type(value, json_type_int))
             emit(out, "\\n%r %j", names[i], value);
@@ -231,7 +232,7 @@ static void emit_shown(Exchange *exchange, Listed model, json_object *facts, jso
     json_object *template = any_at(abilities, "template");
     emit(out, "{'modified_at':%t,'modelfile':'','license':'','template':%S,'capabilities':[", model.modified,
          json_object_get_string(template), length_of(template));
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    for (size_t i = 0; i < COUNT_OF(names); i++)
         if (flag_at(exchange, abilities, names[i][0], false))
             emit(out, ",%s", names[i][1]);
     emit(out,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "private/macros.h"
 #include "server/server.h"
 
 static double unit_seconds(const char *unit, size_t length) {
@@ -9,7 +10,7 @@ static double unit_seconds(const char *unit, size_t length) {
         const char *name;
         double seconds;
     } units[] = {{"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+    for (size_t i = 0; i < COUNT_OF(units); i++)
         if (strlen(units[i].name) == length && memcmp(units[i].name, unit, length) == 0)
             return units[i].seconds;
     return NAN;

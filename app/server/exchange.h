@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "private/clock.h"
+#include "private/macros.h"
 #include "server/server.h"
 #include "server/writer.h"
 
@@ -62,7 +63,7 @@ struct Exchange {
 };
 
 // Records a failure, unless an earlier one is there.
-void reject(Exchange *exchange, int status, const char *format, ...) __attribute__((format(printf, 3, 4)));
+void reject(Exchange *exchange, int status, const char *format, ...) PRINTF_LIKE(3);
 void reject_for_memory(Exchange *exchange);
 
 static inline bool rejected(const Exchange *exchange) {

@@ -4,6 +4,7 @@
 static const struct {
     const char *name, *text;
 } files[] = {
+#include "private/macros.h"
 #include "web_files.inc"
 };
 
@@ -25,7 +26,7 @@ static const char *type_of(const char *name) {
 }
 
 static void serve_file(Exchange *exchange, const char *name) {
-    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (same(files[i].name, name)) {
             exchange->content_type = type_of(files[i].name);
             exchange->headers = headers;

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "private/macros.h"
+
 static bool begins_word(const char *message, const char *at) {
     return at == message || strchr(" \"'(", at[-1]);
 }
@@ -44,9 +46,9 @@ void hide_model_paths(Exchange *exchange) {
     } files[] = {
         {exchange->model_path, exchange->model_name}, {settings->draft, "--draft"}, {settings->mmproj, "--mmproj"}};
     // The longest first, since one's folder may hold another's.
-    for (size_t round = 0; round < sizeof files / sizeof *files; round++) {
+    for (size_t round = 0; round < COUNT_OF(files); round++) {
         size_t longest = 0;
-        for (size_t i = 1; i < sizeof files / sizeof *files; i++)
+        for (size_t i = 1; i < COUNT_OF(files); i++)
             if (!files[longest].path || (files[i].path && strlen(files[i].path) > strlen(files[longest].path)))
                 longest = i;
         hide_path(exchange, files[longest].path, files[longest].name);

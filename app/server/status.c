@@ -1,4 +1,5 @@
 // /health, and /metrics in Prometheus's text format.
+#include "private/macros.h"
 #include "server/body.h"
 #include "server/models.h"
 #include "server/routes.h"
@@ -37,7 +38,7 @@ static const struct {
     {"pauses", "pauses_total"},
 };
 
-enum { MEASURE_COUNT = sizeof measures / sizeof *measures };
+enum { MEASURE_COUNT = COUNT_OF(measures) };
 
 // The format wants each measure's lines together.
 typedef struct {
@@ -50,7 +51,7 @@ static void add_model(const Model *model, void *context) {
     json_object *values =
         model->scheduler ? library_json(report->exchange, inlay_scheduler_metrics(model->scheduler)) : NULL;
     const uint64_t own[] = {model->held_bytes, model->mapped_bytes};
-    const int own_count = sizeof own / sizeof *own;
+    const int own_count = COUNT_OF(own);
     for (int i = 0; i < (values ? MEASURE_COUNT : own_count); i++) {
         int64_t value = i < own_count ? (int64_t)own[i] : integer_at(values, measures[i].key);
         emit(&report->lines[i], "inlay_%r{model=%s} ", measures[i].name, model->name);

@@ -10,6 +10,7 @@
 #include <utf8proc.h>
 
 #include "private/json_checked.h"
+#include "private/macros.h"
 #include "private/real_text.h"
 
 void *writer_extend(Writer *writer, size_t length) {
@@ -50,7 +51,7 @@ static void add_text(Writer *writer, const char *text) {
     writer_add(writer, text, strlen(text));
 }
 
-__attribute__((format(printf, 2, 3))) static void add_printed(Writer *writer, const char *format, ...) {
+PRINTF_LIKE(2) static void add_printed(Writer *writer, const char *format, ...) {
     char printed[32];
     va_list arguments;
     va_start(arguments, format);

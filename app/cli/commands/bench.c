@@ -5,6 +5,7 @@
 #include "cli/model.h"
 #include "cli/values.h"
 #include "private/clock.h"
+#include "private/macros.h"
 
 enum { MAX_PARALLEL = 1024, WARM_UP_PROMPT = 16, WARM_UP_GENERATE = 2 };
 
@@ -97,7 +98,7 @@ static Rates find_limits(json_object *facts, json_object *machine, Workload work
     static const char *const kinds[] = {"int8_operations", "bf16_operations", "float_operations"};
     json_object *token = member(facts, "per_token");
     double multiplying = 0;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (number_at(token, kinds[i]) > 0)
             multiplying += number_at(token, kinds[i]) / number_at(machine, kinds[i]);
     double bytes = number_at(token, "read_bytes") / work.parallel +

@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/values.h"
+#include "private/macros.h"
 #include "private/real_text.h"
 
 enum { MAX_FILE_MEBIBYTES = 1024, LOG_FIRST_SECONDS = 5, LOG_INTERVAL_SECONDS = 60 };
@@ -63,7 +64,7 @@ static json_object *batch_options(const Arguments *arguments) {
     static const char *const names[][2] = {
         {"truncate", "truncate"}, {"dimensions", "dimensions"}, {"prompt", "prompt"}, {"prompt-name", "prompt_name"}};
     json_object *options = needed(json_object_new_object());
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    for (size_t i = 0; i < COUNT_OF(names); i++)
         option_pass(arguments, names[i][0], options, names[i][1]);
     if (option_given(arguments, "normalize") || option_given(arguments, "raw"))
         put(options, "normalize", json_object_new_boolean(option_given(arguments, "normalize")));

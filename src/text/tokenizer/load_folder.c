@@ -216,7 +216,7 @@ bool folder_lacks_tokenizer(const Source *folder) {
     Arena arena = {0};
     const char *path = NULL;
     bool lacks = true;
-    for (size_t i = 0; lacks && i < sizeof names / sizeof *names; i++)
+    for (size_t i = 0; lacks && i < COUNT_OF(names); i++)
         lacks = source_side_path(folder, names[i], &arena, &path, &(Error){0}) && !path;
     arena_free(&arena);
     return lacks;

@@ -100,7 +100,7 @@ static void translate_item(Translation *translation, bool in_class) {
         {"\\s", "[" SPACES "]", SPACES}, {"\\S", "[^" SPACES "]", "\\P{White_Space}"}, {"\\w", "[" WORDS "]", WORDS},
         {"\\W", "[^" WORDS "]", "\\W"},  {"\\h", "[0-9A-Fa-f]", "0-9A-Fa-f"},          {"\\v", "\\x0B", "\\x0B"},
     };
-    for (size_t i = 0; i < sizeof escapes / sizeof *escapes; i++) {
+    for (size_t i = 0; i < COUNT_OF(escapes); i++) {
         if (take(translation, escapes[i].escape)) {
             buffer_append_text(&translation->out, text_of(in_class ? escapes[i].in_class : escapes[i].alone));
             return;

@@ -92,7 +92,7 @@ static json_object *with(json_object *object, const char *key, json_object *valu
 static bool merge_thinking(json_object *message) {
     static const char *const keys[] = {"reasoning_content", "thinking", "reasoning"};
     Buffer text = {0};
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (!text.length && json_text(json_member(message, keys[i])).length)
             buffer_print(&text, "%s\n\n", json_text(json_member(message, keys[i])).data);
         json_object_object_del(message, keys[i]);
