@@ -14,8 +14,13 @@ bool list_add(HubList *list, HubModel model, HubError *error) {
     list->models = grown;
     model.name = strdup(model.name);
     model.path = strdup(model.path);
+    if (!model.name || !model.path) {
+        free(model.name);
+        free(model.path);
+        return hub_fail_memory(error);
+    }
     list->models[list->count++] = model;
-    return (model.name && model.path) || hub_fail_memory(error);
+    return true;
 }
 
 static int compare_names(const void *left, const void *right) {
