@@ -78,6 +78,11 @@ def misnamed_by_libcurl(call, fault):
     return "libcurl" in call.stack[0][0] and fault.startswith("does not name")
 
 
+def crashes_in_fts_open(call, run):
+    """glibc's crashes when one of its own allocations fails."""
+    return run.crash[:1] == call.stack[:1] and place(*call.stack[0]).startswith("walk at files.c")
+
+
 def appending_file():
     descriptor = os.memfd_create("appended")
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
@@ -192,7 +197,7 @@ class Supervised:
             if run.held["blocks"] > clean.held["blocks"] and leaks_in_json_c(call):
                 run.held["blocks"] = clean.held["blocks"]
             fault = f"signal {-run.status} in {describe(run.crash)}" if run.status < 0 else judge(clean, run)
-            if fault and not misnamed_by_libcurl(call, fault):
+            if fault and not misnamed_by_libcurl(call, fault) and not crashes_in_fts_open(call, run):
                 faults.setdefault((*self.own(call)[:2], fault[:12]), (call, lasts, fault))
         pooled = sum(bool(POOLED.match(call.name)) for call in calls)
         print(
