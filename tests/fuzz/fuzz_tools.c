@@ -43,7 +43,7 @@ static const Speaker *find_speaker(char letter) {
     if (speaker->chat)
         return speaker;
     put_tokenizer("model", templates[format], number == format);
-    Source *source = source_open(scratch_path("model"), &last_refusal);
+    Source *source = source_open(scratch_path("model"), &(Error){0});
     REQUIRE(source && (speaker->tokenizer = open_tokenizer(source->path)));
     REQUIRE(speaker->index = token_index_open(speaker->tokenizer, tokenizer_size(speaker->tokenizer), &(Error){0}));
     REQUIRE(chat_template_open(&speaker->chat, source, speaker->tokenizer, &(Error){0}) && speaker->chat);
