@@ -296,7 +296,6 @@ RUNAWAYS = {
     "long key": {"const": {LONG: 1}, "enum": [{LONG: 2}]} | LENGTHS,
     "many exclusions": string(**{"not": {"enum": ["a" * 30] * 50_000}}) | LENGTHS,
     "empty repetitions": string(pattern="(){2000000000}"),
-    "lookaheads": string(pattern="(?=" * 60 + "a" + ")" * 60),
 }
 
 

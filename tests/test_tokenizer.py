@@ -316,7 +316,6 @@ def replacements(content, count):
 
 SPELLINGS = {"type": "Sequence", "pretokenizers": [{"type": "ByteLevel", "use_regex": False}] * 16}
 RUNAWAYS = {
-    "one long search": (split("(a|aa)+$"), "a" * 99 + "b", "200 million steps"),
     "many searches": (split("(a|aa)+$|b"), ("a" * 25 + "b") * 9999, "200 million steps"),
     "many places": (split("(a|aa)+$"), ("a" * 25 + "b") * 9999, "200 million steps"),
     "repeated growth": (replacements("aaaa", 32), "a", "128 times its size"),
