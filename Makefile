@@ -5,6 +5,7 @@
 # make test       unit, end-to-end and NEON tests; PYTHON=... uses an environment that has tests/requirements.txt
 # make test-harness  lm-evaluation-harness on the server, beside its transformers backend
 # make test-faults  fails every allocation, read and write in turn, where `make test` takes one from each place
+# make test-openvino  every tiny model on OpenVINO's CPU device, where `make test` takes one of each architecture
 # make sanitize   the unit and most end-to-end tests under the address and undefined-behaviour sanitizers
 # make sanitize-threads  the server and the scheduler under the thread sanitizer
 # make fuzz       each parser under libFuzzer and the sanitizers; TARGET=jinja picks one, and SECONDS=60 shortens each run
@@ -55,7 +56,7 @@ define build_and_test
 endef
 
 .PHONY: all run bench bench-tensor test test-native test-neon sanitize sanitize-threads lint format clean configured configured-neon python browser onednn mpi
-.PHONY: fuzz install package wheel test-harness test-faults set-up
+.PHONY: fuzz install package wheel test-harness test-faults test-openvino set-up
 .NOTPARALLEL:
 export MODEL PROMPT ONEDNN
 
@@ -95,6 +96,11 @@ test-harness: all python
 test-faults: configured python
 	cmake --build $(BUILD) -j $(JOBS) --target inlay scenario
 	OMP_NUM_THREADS=1 INLAY_FAULTS=all INLAY_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) -rP tests/test_faults.py $(PYTEST_FLAGS)
+
+test-openvino: export INLAY_TEST_EVERY_CASE = 1
+test-openvino: all python
+	OMP_NUM_THREADS=1 INLAY_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(TEST_JOBS) tests/test_openvino.py \
+		-k 'test_architecture or test_embedder'
 
 test-neon: configured-neon
 	cmake --build $(BUILD)/neon -j $(JOBS) --target check_backends

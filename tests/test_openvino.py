@@ -5,23 +5,25 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import embedders
 import numpy as np
 import pytest
 import transformers
 from architectures import CASES
 from architectures.llama import llama
-from embedders import add_modules, pooling, save
 from pictures import picture
 from serving import Server
 from sighted import SIGHTED
+from test_embeddings import EMBEDDERS, TEXTS, embed
 from test_rwkv import as_gguf, rwkv6, rwkv7
-from tiny import TOKENS, TOLERANCE, distance, inlay_logits, logits_command
+from tiny import EIGHT_BIT_TOLERANCE, TOKENS, TOLERANCE, distance, inlay_logits, logits_command
 
 pytestmark = pytest.mark.usefixtures("openvino")
 
 DYNAMIC, STATIC = "openvino", "openvino,static"
-# The first case of each kind. The others vary how a model is read, and compiling them all would take minutes.
-ARCHITECTURES = sorted({case.model_type: name for name, case in reversed(CASES.items())}.values())
+# Compiling every case takes minutes, so only `make test-openvino` goes beyond the first of each kind.
+EVERY_CASE = "INLAY_TEST_EVERY_CASE" in os.environ
+FIRST_CASES = sorted({case.model_type: name for name, case in reversed(CASES.items())}.values())
 RWKVS = {"rwkv6": rwkv6, "rwkv7": rwkv7}
 WIDE = llama("wide", hidden_size=256, intermediate_size=512, num_hidden_layers=1)
 
@@ -43,11 +45,12 @@ def small(tmp_path_factory):
     return CASES["llama"].gguf().write(tmp_path_factory.mktemp("small") / "model.gguf")
 
 
-@pytest.mark.parametrize("name", [*ARCHITECTURES, *RWKVS])
+@pytest.mark.parametrize("name", [*(CASES if EVERY_CASE else FIRST_CASES), *RWKVS])
 def test_architecture(inlay, tmp_path, name):
     path = tiny(name, tmp_path)
     expected = logits(inlay, path, "reference")
-    for backend, chunk in (DYNAMIC, 12), (STATIC, 35):  # Attention in each of its two forms.
+    # Chunks of 23 leave one token, and chunks of 27 leave 16: attention has another form for those.
+    for backend, chunk in [(DYNAMIC, 23), (STATIC, 23)] + [(STATIC, 27)] * EVERY_CASE:
         assert distance(logits(inlay, path, backend, "--chunk", chunk), expected) < TOLERANCE
 
 
@@ -97,13 +100,27 @@ def test_images(inlay, tmp_path, name):
     assert distance(found, expected) < TOLERANCE
 
 
-def test_embedder(inlay, tmp_path):
-    path, texts = add_modules(save(tmp_path, "bert"), pooling("mean_tokens")), "a cat\nThe Keeper counted his steps."
-    expected, *results = (
-        np.array([json.loads(line) for line in inlay("embed", path, "--backend", backend, input=texts).splitlines()])
-        for backend in ("reference", DYNAMIC, STATIC)
-    )
-    assert all(distance(found, expected) < TOLERANCE for found in results)
+def embedder(name, folder):
+    model_type, modules, _ = EMBEDDERS[name]
+    embedders.save(folder, model_type)
+    return embedders.add_modules(folder, *modules) if modules else folder
+
+
+@pytest.mark.parametrize("name", EMBEDDERS if EVERY_CASE else ["bert", "nomic", "qwen3"])
+def test_embedder(inlay, tmp_path, name):
+    path = embedder(name, tmp_path)
+    expected = embed(inlay, path, "--backend", "reference")
+    for backend in DYNAMIC, STATIC:
+        assert distance(embed(inlay, path, "--backend", backend, "--threads", 1), expected) < TOLERANCE
+
+
+def test_a_first_token_keeps_its_inputs_exact(inlay, tmp_path):
+    path, tokens = WIDE.gguf().write(tmp_path / "model.gguf", "Q8_0"), TOKENS[:20]
+    expected = logits(inlay, path, "reference", tokens=tokens)
+    for backend in DYNAMIC, STATIC, "openvino,cpu=attend":
+        found = logits(inlay, path, backend, tokens=tokens)
+        assert distance(found[:1], expected[:1]) < TOLERANCE
+        assert distance(found, expected) < EIGHT_BIT_TOLERANCE
 
 
 def test_inspect_shows_the_split(inlay, tmp_path):
@@ -150,10 +167,10 @@ def test_a_missing_device_is_refused(inlay, small, tmp_path, device):
 def test_disk_cache(inlay, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     contents, folder = CASES["llama"].gguf(), tmp_path / "inlay" / "openvino"
-    path = contents.write(tmp_path / "model.gguf", "Q8_0")
+    path = contents.write(tmp_path / "model.gguf", "F16")
 
     def run():
-        return logits(inlay, path, DYNAMIC, "--chunk", 12)  # A prompt would be a second entry.
+        return logits(inlay, path, DYNAMIC, "--chunk", 1, tokens=TOKENS[:5])  # A prompt would be a second entry.
 
     first = run()
     (entry,) = folder.iterdir()
@@ -168,7 +185,7 @@ def test_disk_cache(inlay, tmp_path, monkeypatch):
 
     times = path.stat()
     contents.tensors["blk.1.ffn_up.weight"][3, 5] += 1
-    os.utime(contents.write(path, "Q8_0"), ns=(times.st_atime_ns, times.st_mtime_ns))
+    os.utime(contents.write(path, "F16"), ns=(times.st_atime_ns, times.st_mtime_ns))
     changed = run()
     assert not np.array_equal(changed, first) and len(list(folder.iterdir())) == 2
 
@@ -193,6 +210,14 @@ def test_export_runs_in_python(inlay, tmp_path, name):
         parts = [request.infer({"input_ids": [part]})["logits"][0] for part in np.split(np.array(TOKENS), cuts)]
         assert distance(np.concatenate(parts), expected) < TOLERANCE
         request.reset_state()
+
+
+@pytest.mark.parametrize("name", ["bert with dense", "xlm-roberta", "nomic", "qwen3 by mean"])
+def test_an_exported_encoder_runs_in_python(inlay, tmp_path, name):
+    path = embedder(name, tmp_path / "model")
+    request = exported(inlay, path, tmp_path / "ir").create_infer_request()
+    found = [request.infer({"input_ids": [ids]})["embedding"][0] for ids in embedders.tokenizer()(TEXTS).input_ids]
+    assert distance(np.array(found), embed(inlay, path, "--raw", "--backend", "reference")) < TOLERANCE
 
 
 @pytest.mark.parametrize(("kind", "element"), [("Q8_0", "u8"), ("Q4_K", "u4"), ("Q6_K", "u8"), ("F16", "f16")])
@@ -256,8 +281,8 @@ def test_real_model_in_the_chat_and_the_server(inlay, real_model, f32_backend, t
             divergences.append(p @ np.log(p / q))
         assert np.mean(divergences) < 0.005
 
-    # The whole vocabulary, and the prompt too. Int8 inputs move its first token far, so both sides have them.
+    # The whole vocabulary, and the prompt too.
     expected, found = (
-        log_probabilities(inlay_logits(inlay, path, "--backend", one, tokens=tokens)) for one in ("cpu", DYNAMIC)
+        log_probabilities(inlay_logits(inlay, path, "--backend", one, tokens=tokens)) for one in ("reference", DYNAMIC)
     )
     assert (np.exp(expected) * (expected - found)).sum(-1).mean() < 0.005

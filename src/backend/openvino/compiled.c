@@ -23,16 +23,16 @@ static bool set_property(const Device *device, const char *name, const char *val
 
 // Left alone, the CPU plugin would compute in bf16 where it can, and pin the threads of every process to the same
 // cores. Its fusing of elementwise layers crashes on some graphs with static shapes.
-static bool set_properties(const Plan *plan, Digest *key, Error *error) {
+static bool set_properties(const Plan *plan, const Sizes *sizes, Digest *key, Error *error) {
     const Device *device = &plan->device;
     if (device->is_npu)
         return true;
     const char *precision = device->is_cpu || plan->graph.argument_count ? "f32" : "f16";
-    const char *fusing = device->is_static || plan->graph.argument_count ? "DISABLE" : "ENABLE";
+    const char *fusing = sizes->rows[ROWS_TOKENS] != ANY_SIZE || plan->graph.argument_count ? "DISABLE" : "ENABLE";
     char threads[16];
     snprintf(threads, sizeof threads, "%d", device->threads);
     return set_property(device, "INFERENCE_PRECISION_HINT", precision, key, error) &&
-           set_property(device, "DYNAMIC_QUANTIZATION_GROUP_SIZE", "32", key, error) &&
+           set_property(device, "DYNAMIC_QUANTIZATION_GROUP_SIZE", sizes->keeps_inputs ? "0" : "32", key, error) &&
            (!device->is_cpu || (set_property(device, "SNIPPETS_MODE", fusing, key, error) &&
                                 set_property(device, "ENABLE_CPU_PINNING", "NO", NULL, error) &&
                                 set_property(device, "INFERENCE_NUM_THREADS", threads, NULL, error)));
@@ -71,8 +71,9 @@ static void save(Compiled *compiled, const Device *device, Digest key) {
     compiled->weights = NULL;
 }
 
-static bool load_or_compile(Compiled *compiled, const Plan *plan, const Ir *ir, Text xml, Error *error) {
-    const Device *device = &plan->device;
+static bool load_or_compile(Compiled *compiled, const Translation *t, Text xml, Error *error) {
+    const Device *device = &t->plan->device;
+    const Ir *ir = &t->ir;
     const char *const texts[] = {INLAY_VERSION, device->ov->version, device->name, device->model, xml.data};
     Digest key = {0};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -80,7 +81,8 @@ static bool load_or_compile(Compiled *compiled, const Plan *plan, const Ir *ir, 
     if (!ir_digest_weights(ir, &key, error))
         return false;
     pthread_mutex_lock(&core_lock);
-    if (set_properties(plan, &key, error) && !(compiled->compiled = disk_cache_read(device, key, &compiled->entry)) &&
+    if (set_properties(t->plan, &t->sizes, &key, error) &&
+        !(compiled->compiled = disk_cache_read(device, key, &compiled->entry)) &&
         compile(compiled, device, ir, xml, error))
         save(compiled, device, key);
     pthread_mutex_unlock(&core_lock);
@@ -104,7 +106,7 @@ bool compiled_open(Compiled *compiled, const Plan *plan, const Part *part, Sizes
     Translation translation = {plan, part, .sizes = sizes};
     Buffer xml = {0};
     bool done = translate_part(&translation, &xml, error) && make_bindings(compiled, &translation.ports, error) &&
-                load_or_compile(compiled, plan, &translation.ir, buffer_text(&xml), error) &&
+                load_or_compile(compiled, &translation, buffer_text(&xml), error) &&
                 openvino_check(ov, ov->compiled_model_create_infer_request(compiled->compiled, &compiled->request),
                                "prepare to run the model", error);
     buffer_free(&xml);

@@ -23,23 +23,28 @@ static const char *variable_name(Ir *ir, Port port) {
     return ir_text(ir, "variable_id=\"%s.%d\"", names[port.kind], port.value);
 }
 
-static Wire read_variable(Ir *ir, Port port, Wire first) {
+// An encoder reads each text whole, so it keeps nothing for the next.
+static Wire read_variable(Export *export, Port port, Wire first) {
+    Ir *ir = &export->translation.ir;
+    if (export->translation.plan->reads_spans)
+        return first;
     return LAYER_WITH(ir, "ReadValue",
                       ir_text(ir, "%s variable_type=\"%s\" variable_shape=\"%s\"", variable_name(ir, port),
                               element_name(port.type), ir_list(ir, port.shape)),
                       first);
 }
 
-static Wire assign(Ir *ir, Port port, Wire x) {
-    return LAYER_WITH(ir, "Assign", variable_name(ir, port), x);
+static Wire assign(Export *export, Port port, Wire x) {
+    Ir *ir = &export->translation.ir;
+    return export->translation.plan->reads_spans ? x : LAYER_WITH(ir, "Assign", variable_name(ir, port), x);
 }
 
 static Wire positions_of(Export *export) {
     Ir *ir = &export->translation.ir;
     if (!export->positions) {
         Port port = {PORT_POSITIONS, .type = ELEMENT_I32, .shape = SHAPE(1)};
-        Wire length = read_variable(ir, port, ir_zeros(ir, ELEMENT_I32, SHAPE(1)));
-        assign(ir, port, ir_add(ir, length, export->count));
+        Wire length = read_variable(export, port, ir_zeros(ir, ELEMENT_I32, SHAPE(1)));
+        assign(export, port, ir_add(ir, length, export->count));
         export->positions = ir_add(ir, export->indices, length);
     }
     return export->positions;
@@ -71,9 +76,9 @@ static Wire past(Export *export, Port port, const Store *store) {
                                         : ir_zeros(ir, port.type, shape_with(port.shape, 1));
     if (store->image_size)
         return first;
-    Wire read = read_variable(ir, port, first);
+    Wire read = read_variable(export, port, first);
     if (port.kind == PORT_HELD)
-        assign(ir, port, ir_concat(ir, read, positions_of(export), 0));
+        assign(export, port, ir_concat(ir, read, positions_of(export), 0));
     return read;
 }
 
@@ -100,7 +105,7 @@ static Wire input(Export *export, Port port, const Node *node) {
     case PORT_ENDS:
         return ir_add(ir, positions_of(export), ir_integer(ir, 1));
     case PORT_STATE:
-        return read_variable(ir, port, ir_zeros(ir, port.type, port.shape));
+        return read_variable(export, port, ir_zeros(ir, port.type, port.shape));
     case PORT_KEYS:
     case PORT_VALUES:
     case PORT_HELD:
@@ -129,8 +134,9 @@ static Wire connect(Translation *t, Port port) {
     if (port.kind == PORT_VALUE)
         return output(export, port.wire, node->width);
     if (port.kind == PORT_STATE)
-        return assign(&t->ir, port, port.wire);
-    return assign(&t->ir, port, ir_concat(&t->ir, port_find(t, port.kind, port.value, false), port.wire, 2));
+        return assign(export, port, port.wire);
+    return assign(export, port,
+                  ir_concat(&t->ir, port_find(t, port.kind, port.value, false), port.wire, slot_axis(port.kind)));
 }
 
 static void add_tokens(Export *export) {
@@ -178,7 +184,7 @@ static bool write_model(const Ir *ir, Text xml, const char *folder, int threads,
 
 bool openvino_export(const Graph *graph, const char *folder, int threads, Error *error) {
     Plan plan = {0};
-    Export export = {.translation = {&plan, .sizes = any_sizes(true), .connect = connect}};
+    Export export = {.translation = {&plan, .sizes = any_sizes(), .connect = connect}};
     Buffer xml = {0};
     bool done = plan_make(&plan, graph, error) &&
                 (plan.part_count == 1 || fail(error, "OpenVINO cannot hold F8 weights, NVFP4 with a scale for each "

@@ -6,10 +6,13 @@
 
 #include "backend/page_trailer.h"
 #include "base/memory.h"
+#include "tensor/half.h"
 
 // A sequence that is being answered is in nearly every step.
 enum { STEPS_BEFORE_REUSE = 4, STEPS_BEFORE_FREEING = 64 };
-enum { FIRST_ROOM = 2048 }; // In slots. Only those in use take memory.
+enum { FIRST_ROOM = 2048 };         // In slots. Only those in use take memory.
+enum { FEWEST_SHARED_TOKENS = 16 }; // Fewer are not worth waking threads for.
+enum { F16_EXPONENT = 0x7c00 };
 
 static const Store *store_of(const Mirrors *mirrors, Value value) {
     return &graph_node(&mirrors->plan->graph, value)->store;
@@ -17,6 +20,19 @@ static const Store *store_of(const Mirrors *mirrors, Value value) {
 
 static int stored_size(const Store *store, StoredKind kind) {
     return kind == STORED_KEY ? store->key_size : store->value_size;
+}
+
+// A store's keys or values are lines, each with `unit` floats for each slot: a column of a head's keys, or its values.
+typedef struct {
+    size_t count, unit;
+    size_t offset; // In its ring, in floats for each slot.
+} Lines;
+
+static Lines lines_of(const Mirrors *mirrors, Value value, StoredKind kind) {
+    const Store *store = store_of(mirrors, value);
+    size_t columns = (size_t)store->head_count * store->key_size;
+    return kind == STORED_KEY ? (Lines){columns, 1, mirrors->offsets[value]}
+                              : (Lines){store->head_count, store->value_size, mirrors->offsets[value] + columns};
 }
 
 bool mirrors_open(Mirrors *mirrors, Arena *arena, Error *error) {
@@ -34,7 +50,9 @@ bool mirrors_open(Mirrors *mirrors, Arena *arena, Error *error) {
         mirrors->window = (int)larger(mirrors->window, store->window);
         widest = (int)larger(widest, larger(store->key_size, store->value_size));
     }
-    return (mirrors->scratch = ARENA_NEW(arena, float, widest + 1)) || fail_memory(error);
+    mirrors->scratch_size = round_up(widest, 16) + 16; // No two workers share a cache line.
+    mirrors->scratch = ARENA_NEW(arena, float, mirrors->scratch_size * mirrors->plan->device.threads);
+    return mirrors->scratch || fail_memory(error);
 }
 
 static void free_ring(Ring *ring) {
@@ -87,11 +105,13 @@ static int likeness(const Mirrors *mirrors, const Mirror *mirror, const CacheLay
     return mirrors->step - mirror->last_step > STEPS_BEFORE_REUSE || !mirrors->widths[rule];
 }
 
-Mirror *mirrors_choose(Mirrors *mirrors, const CacheLayout *cache, const Span *span, Error *error) {
+// A sequence that starts alone most likely follows one that has ended, and takes over memory that is already mapped.
+Mirror *mirrors_choose(Mirrors *mirrors, const Step *step, const Span *span, Error *error) {
+    const bool starts_alone = step->span_count == 1 && span->position == 0;
     Mirror *chosen = NULL;
     for (int i = 0, best = 0; i < (int)BUFFER_COUNT(&mirrors->all, Mirror); i++) {
         Mirror *mirror = &BUFFER_ITEMS(&mirrors->all, Mirror)[i];
-        int own = mirror->last_step == mirrors->step ? 0 : likeness(mirrors, mirror, cache, span);
+        int own = mirror->last_step == mirrors->step ? 0 : likeness(mirrors, mirror, step->cache, span) + starts_alone;
         chosen = own > best ? mirror : chosen;
         best = (int)larger(best, own);
     }
@@ -126,22 +146,38 @@ static bool make_room(Ring *ring, int slots, size_t width, Error *error) {
     return true;
 }
 
-// Each head of each store moves to its place for the new number of slots: from the last when they spread out.
-static void move_heads(const Mirrors *mirrors, const Ring *ring, Retention rule, size_t slots) {
-    const int count = graph_size(&mirrors->plan->graph);
-    const bool grows = slots > (size_t)ring->slots;
-    for (int i = 0; i < count; i++) {
-        Value value = grows ? count - i : i + 1;
-        const Store *store = store_of(mirrors, value);
-        if (!plan_mirrors(mirrors->plan, value) || store_retention(store) != rule)
+typedef struct {
+    float *floats;
+    size_t unit, old_slots, slots;
+    size_t offset; // Of the first line, as in Lines.
+} Move;
+
+static void move_lines(const void *job, int first, int end, int worker) {
+    (void)worker;
+    const Move *move = job;
+    const bool grows = move->slots > move->old_slots;
+    for (int i = first; i < end; i++) {
+        size_t at = move->offset + (grows ? end - 1 - (i - first) : i) * move->unit;
+        memmove(move->floats + at * move->slots, move->floats + at * move->old_slots,
+                (grows ? move->old_slots : move->slots) * move->unit * sizeof(float));
+    }
+}
+
+// Each line moves to its place for the new number of slots: from the last when they spread out. Threads share the
+// lines that go clear of where any of them lay.
+static void move_stores(const Mirrors *mirrors, const Ring *ring, Retention rule, size_t slots) {
+    const int halves = 2 * graph_size(&mirrors->plan->graph);
+    for (int i = 0; ring->slots && i < halves; i++) {
+        int half = slots > (size_t)ring->slots ? halves - 1 - i : i;
+        Value value = half / 2 + 1;
+        if (!plan_mirrors(mirrors->plan, value) || store_retention(store_of(mirrors, value)) != rule)
             continue;
-        for (int j = 0, heads = store->head_count; j < 2 * heads; j++) {
-            size_t head = grows ? 2 * heads - 1 - j : j, keys = smaller((int64_t)head, heads);
-            size_t at = mirrors->offsets[value] + keys * store->key_size + (head - keys) * store->value_size;
-            size_t size = stored_size(store, head < (size_t)heads ? STORED_KEY : STORED_VALUE);
-            memmove(ring->floats + at * slots, ring->floats + at * ring->slots,
-                    (grows ? (size_t)ring->slots : slots) * size * sizeof(float));
-        }
+        Lines lines = lines_of(mirrors, value, half % 2 ? STORED_VALUE : STORED_KEY);
+        Move move = {ring->floats, lines.unit, ring->slots, slots, lines.offset};
+        if (lines.offset * slots >= (lines.offset + lines.count * lines.unit) * ring->slots)
+            pool_run(mirrors->pool, move_lines, &move, (int)lines.count);
+        else
+            move_lines(&move, 0, (int)lines.count, 0);
     }
 }
 
@@ -154,7 +190,7 @@ bool mirror_resize(const Mirrors *mirrors, Mirror *mirror, const Sizes *sizes, E
             continue;
         if (!make_room(ring, slots, mirrors->widths[rule], error))
             return false;
-        move_heads(mirrors, ring, rule, slots);
+        move_stores(mirrors, ring, rule, slots);
         for (; ring->slots < slots; ring->slots++)
             ring->held[ring->slots] = NO_POSITION;
         ring->slots = slots;
@@ -163,30 +199,123 @@ bool mirror_resize(const Mirrors *mirrors, Mirror *mirror, const Sizes *sizes, E
 }
 
 float *mirror_floats(const Mirrors *mirrors, const Mirror *mirror, Value value, StoredKind kind) {
-    const Store *store = store_of(mirrors, value);
-    const Ring *ring = &mirror->rings[store_retention(store)];
-    size_t keys = kind == STORED_VALUE ? (size_t)store->head_count * store->key_size : 0;
-    return ring->floats + (mirrors->offsets[value] + keys) * ring->slots;
+    const Ring *ring = &mirror->rings[store_retention(store_of(mirrors, value))];
+    return ring->floats + lines_of(mirrors, value, kind).offset * ring->slots;
 }
 
-static void put(const Mirrors *mirrors, Mirror *mirror, Value value, StoredKind kind, int head, int position,
-                const float *floats) {
-    const Store *store = store_of(mirrors, value);
-    size_t slots = mirror->rings[store_retention(store)].slots, size = stored_size(store, kind);
-    memcpy(mirror_floats(mirrors, mirror, value, kind) + (head * slots + position % slots) * size, floats,
-           size * sizeof *floats);
+// Where one head of one token lies, among keys or values that have so many slots.
+typedef struct {
+    size_t first, step;
+} Stride;
+
+static Stride stride_of(const Store *store, StoredKind kind, size_t slots, int head, int slot) {
+    return kind == STORED_KEY ? (Stride){head * slots * store->key_size + slot, slots}
+                              : (Stride){(head * slots + slot) * store->value_size, 1};
+}
+
+// A store's keys or values, for a run of positions.
+typedef struct {
+    const Mirrors *mirrors;
+    Mirror *mirror;
+    const Step *step;
+    Value value;
+    StoredKind kind;
+    int first, end;
+    const float *fresh; // From the device, in `rows` slots, and for the pages too; or NULL to read the pages.
+    int rows;
+} Copy;
+
+static bool are_finite(const float *floats, int count) {
+    int faults = 0;
+    for (int i = 0; i < count; i++)
+        faults += !(fabsf(floats[i]) <= FLT_MAX);
+    return !faults;
+}
+
+// Each token goes through the pages, in whatever form they have.
+static void copy_tokens(const Copy *copy, int head, float *scratch) {
+    const Store *store = store_of(copy->mirrors, copy->value);
+    const int slots = copy->mirror->rings[store_retention(store)].slots, size = stored_size(store, copy->kind);
+    const Page *pages = span_pages(copy->step->spans, store);
+    float *floats = mirror_floats(copy->mirrors, copy->mirror, copy->value, copy->kind);
+    for (int position = copy->first; position < copy->end; position++) {
+        uint8_t *stored = store_head(copy->step->cache, store, &pages[position / PAGE_TOKENS], head);
+        if (copy->fresh) {
+            const Stride from = stride_of(store, copy->kind, copy->rows, head, position - copy->first);
+            for (int i = 0; i < size; i++)
+                scratch[i] = copy->fresh[from.first + i * from.step];
+            store_write(store, stored, position % PAGE_TOKENS, copy->kind, scratch);
+        }
+        store_read(store, stored, position % PAGE_TOKENS, copy->kind, scratch);
+        const Stride to = stride_of(store, copy->kind, slots, head, position % slots);
+        for (int i = 0; i < size; i++)
+            floats[to.first + i * to.step] = scratch[i];
+        if (!are_finite(scratch, size))
+            copy->mirror->is_spoilt = true;
+    }
+}
+
+// False if one is not finite as an f16.
+static bool keep_floats(const float *fresh, float *mirrored, uint16_t *stored, int count) {
+    int faults = 0;
+    for (int i = 0; i < count; i++) {
+        mirrored[i] = fresh[i];
+        stored[i] = f16_from_float(fresh[i]);
+        faults += (stored[i] & F16_EXPONENT) == F16_EXPONENT;
+    }
+    return !faults;
+}
+
+// The usual case, faster: f16 pages lie as the mirror does, and the device has already rounded as they do.
+static void copy_runs(const Copy *copy, int head) {
+    const Store *store = store_of(copy->mirrors, copy->value);
+    const int slots = copy->mirror->rings[store_retention(store)].slots;
+    float *floats = mirror_floats(copy->mirrors, copy->mirror, copy->value, copy->kind);
     bool is_finite = true;
-    for (size_t i = 0; i < size; i++)
-        is_finite &= fabsf(floats[i]) <= FLT_MAX;
-    mirror->is_spoilt |= !is_finite;
+    for (int position = copy->first, count; position < copy->end; position += count) {
+        const size_t slot = position % PAGE_TOKENS;
+        count = (int)smaller(copy->end - position, smaller(PAGE_TOKENS - (int)slot, slots - position % slots));
+        const Stride from = stride_of(store, copy->kind, copy->rows, head, position - copy->first),
+                     to = stride_of(store, copy->kind, slots, head, position % slots);
+        const Page *page = &copy->step->spans->pages[position / PAGE_TOKENS];
+        uint16_t *keys = (void *)store_head(copy->step->cache, store, page, head),
+                 *values = keys + store_offsets(store).values / sizeof *keys;
+        for (size_t i = 0; copy->kind == STORED_KEY && i < (size_t)store->key_size; i++)
+            is_finite &= keep_floats(copy->fresh + from.first + i * from.step, floats + to.first + i * to.step,
+                                     keys + i * PAGE_TOKENS + slot, count);
+        for (size_t i = 0, size = store->value_size; copy->kind == STORED_VALUE && i < (size_t)count; i++)
+            is_finite &= keep_floats(copy->fresh + from.first + i * size, floats + to.first + i * size,
+                                     values + (slot + i) * store_value_stride(store), (int)size);
+    }
+    if (!is_finite)
+        copy->mirror->is_spoilt = true;
 }
 
-static void load(const Mirrors *mirrors, Mirror *mirror, const Step *step, Value value, StoredKind kind, int position) {
-    const Store *store = store_of(mirrors, value);
-    const Page *page = &span_pages(step->spans, store)[position / PAGE_TOKENS];
-    for (int head = 0; head < store->head_count; head++) {
-        store_read(store, store_head(step->cache, store, page, head), position % PAGE_TOKENS, kind, mirrors->scratch);
-        put(mirrors, mirror, value, kind, head, position, mirrors->scratch);
+static void copy_heads(const void *job, int first, int end, int worker) {
+    const Copy *copy = job;
+    const Store *store = store_of(copy->mirrors, copy->value);
+    for (int head = first; head < end; head++) {
+        if (copy->fresh && store->type == CACHE_F16 && !store->latent)
+            copy_runs(copy, head);
+        else
+            copy_tokens(copy, head, copy->mirrors->scratch + worker * copy->mirrors->scratch_size);
+    }
+}
+
+static void run_copy(Copy copy) {
+    int heads = store_of(copy.mirrors, copy.value)->head_count;
+    if (copy.end - copy.first < FEWEST_SHARED_TOKENS)
+        copy_heads(&copy, 0, heads, 0);
+    else
+        pool_run(copy.mirrors->pool, copy_heads, &copy, heads);
+}
+
+static void load_stores(const Mirrors *mirrors, Mirror *mirror, const Step *step, Retention rule, int first, int end) {
+    for (Value value = 1; first < end && value <= graph_size(&mirrors->plan->graph); value++) {
+        if (plan_mirrors(mirrors->plan, value) && store_retention(store_of(mirrors, value)) == rule) {
+            run_copy((Copy){mirrors, mirror, step, value, STORED_KEY, first, .end = end});
+            run_copy((Copy){mirrors, mirror, step, value, STORED_VALUE, first, .end = end});
+        }
     }
 }
 
@@ -204,20 +333,18 @@ static void update_ring(Mirrors *mirrors, Mirror *mirror, const Step *step, Rete
     int end = rule == KEEP_IMAGE ? span->image_keys : span->position;
     int first = rule == KEEP_WINDOW ? (int)larger(0, end - mirrors->window + 1) : 0;
     uint64_t of_image = rule == KEEP_IMAGE ? image_stamp(step) : 0;
+    int first_missing = first; // They are loaded in runs, since neighbouring keys share cache lines.
     for (int position = first; position < end; position++) {
         uint64_t *stamp = rule == KEEP_IMAGE ? &of_image : stamp_at(step->cache, span, rule, position);
         *stamp = *stamp ? *stamp : ++mirrors->last_stamp;
-        if (ring_holds(ring, position, *stamp))
-            continue;
-        for (Value value = 1; value <= graph_size(&mirrors->plan->graph); value++) {
-            if (plan_mirrors(mirrors->plan, value) && store_retention(store_of(mirrors, value)) == rule) {
-                load(mirrors, mirror, step, value, STORED_KEY, position);
-                load(mirrors, mirror, step, value, STORED_VALUE, position);
-            }
+        if (ring_holds(ring, position, *stamp)) {
+            load_stores(mirrors, mirror, step, rule, first_missing, position);
+            first_missing = position + 1;
         }
         ring->held[position % ring->slots] = position;
         ring->stamps[position % ring->slots] = *stamp;
     }
+    load_stores(mirrors, mirror, step, rule, first_missing, end);
     for (int position = end; position < first + ring->slots; position++)
         ring->held[position % ring->slots] = NO_POSITION;
 }
@@ -231,21 +358,10 @@ bool mirror_update(Mirrors *mirrors, Mirror *mirror, const Step *step, const Siz
     return true;
 }
 
-// The device has rounded them as f16 does. What an 8-bit cache makes of them has to be read back.
 void mirror_store(const Mirrors *mirrors, Mirror *mirror, const Step *step, Value value, StoredKind kind,
                   const float *floats, int rows) {
     const Span *span = step->spans;
-    const Store *store = store_of(mirrors, value);
-    for (int head = 0; head < store->head_count; head++) {
-        for (int row = 0, position = span->position; row < span->count; row++, position++) {
-            const float *own = floats + ((size_t)head * rows + row) * stored_size(store, kind);
-            uint8_t *stored = store_head(step->cache, store, &span->pages[position / PAGE_TOKENS], head);
-            store_write(store, stored, position % PAGE_TOKENS, kind, own);
-            put(mirrors, mirror, value, kind, head, position, own);
-        }
-    }
-    for (int row = 0; store->type != CACHE_F16 && row < span->count; row++)
-        load(mirrors, mirror, step, value, kind, span->position + row);
+    run_copy((Copy){mirrors, mirror, step, value, kind, span->position, span->position + span->count, floats, rows});
 }
 
 void mirror_commit(Mirrors *mirrors, Mirror *mirror, const Step *step) {

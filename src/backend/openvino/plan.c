@@ -57,6 +57,13 @@ static void place_node(Plan *plan, Value value) {
         note_reader(plan, node->inputs[i], plan->part_count - 1);
 }
 
+static bool rounds_input(const Plan *plan, const Node *node) {
+    bool is_quantised = false;
+    for (int i = 0; node->op == OP_MATMUL && i < node->matmul.count; i++)
+        is_quantised |= format_is_quantised(node->matmul.projections[i].weight->format);
+    return is_quantised && !plan->device.is_npu && !is_on_host(plan, &plan->graph, node);
+}
+
 bool plan_make(Plan *plan, const Graph *given, Error *error) {
     leave_what_is_refused(&plan->device, given);
     if (!run_passes(plan, given, error))
@@ -76,6 +83,7 @@ bool plan_make(Plan *plan, const Graph *given, Error *error) {
         bool needs_one_span = node->state_size || op_reads_span(node->op) || plan_mirrors(plan, value);
         plan->takes_batches &= !needs_one_span || is_on_host(plan, graph, node);
         plan->reads_spans |= op_reads_span(node->op);
+        plan->rounds_inputs |= rounds_input(plan, node);
     }
     return true;
 }

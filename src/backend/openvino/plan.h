@@ -19,6 +19,7 @@ typedef struct {
     int *last_part;     // By Value: the last that reads it, or past them all for what the caller gets.
     bool takes_batches; // Or else the device's parts take one span at a time.
     bool reads_spans;
+    bool rounds_inputs; // To int8, on the device, for some quantised matrix.
 } Plan;
 
 // The plan starts zeroed but for its device, and is freed whatever happens.

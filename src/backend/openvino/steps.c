@@ -12,8 +12,7 @@ enum {
     FEW_TOKENS = 16,       // With static shapes, a run has 1 token, this many, or
     MANY_TOKENS = 128,     // this many; and for a span that cannot be cut, any power of two above.
     MIRRORED_TOKENS = 256, // Bounds the scores that standard attention holds at once.
-    MOST_UNJOINED_TOKENS = 12,
-    FEWEST_SLOTS = 32,
+    LINE_SLOTS = 16,
     FEWEST_STATIC_SLOTS = 512,
 };
 
@@ -30,7 +29,7 @@ typedef struct {
     Variant variants[KEPT_SIZES];
     uint64_t run_count;
     HostPart *hosts; // By part.
-    Pool *pool;      // Theirs.
+    Pool *pool;      // For them, the mirrors and the engine.
     Mirrors mirrors;
     float **values; // By Value, from the part that makes one until the last that reads it.
     int input_width;
@@ -43,9 +42,14 @@ static int doubled_to(int size, int least) {
     return size;
 }
 
-// Attention reads every slot, and growing moves them all, so a mirror grows by at most an eighth.
+// Attention reads every slot, and growing moves them all, so a mirror grows by at most an eighth. A row of keys
+// is an odd number of cache lines, so that the rows do not all fall into the same few sets.
 static int dynamic_slots(int end) {
-    return (int)round_up(larger(end, 1), doubled_to(FEWEST_SLOTS, end / 16));
+    return (int)round_up(end + LINE_SLOTS, doubled_to(2 * LINE_SLOTS, end / 16)) - LINE_SLOTS;
+}
+
+static bool has_past(const Runner *runner) {
+    return runner->mirrors.widths[KEEP_ALL] || runner->mirrors.widths[KEEP_WINDOW];
 }
 
 // A part cannot run with no rows, so one is always wanted.
@@ -59,11 +63,22 @@ static Sizes padded_sizes(const Runner *runner, int tokens, int wanted, int end,
         slots = doubled_to(FEWEST_STATIC_SLOTS, end);
     }
     const Mirrors *mirrors = &runner->mirrors;
-    sizes.joins_past = (mirrors->widths[KEEP_ALL] || mirrors->widths[KEEP_WINDOW]) &&
-                       sizes.rows[ROWS_TOKENS] > (runner->plan.device.is_static ? FEW_TOKENS : MOST_UNJOINED_TOKENS);
+    sizes.joins_past = has_past(runner) && tokens > (runner->plan.device.is_static ? FEW_TOKENS : 1);
     sizes.slots[KEEP_ALL] = mirrors->widths[KEEP_ALL] ? slots : 0;
     sizes.slots[KEEP_WINDOW] = (int)smaller(slots, round_up(mirrors->window, PAGE_TOKENS));
     sizes.slots[KEEP_IMAGE] = mirrors->widths[KEEP_IMAGE] ? doubled_to(PAGE_TOKENS, image_keys) : 0;
+    return sizes;
+}
+
+// Where a single token has a model of its own anyway, that one's rows are fixed: the CPU plugin would otherwise spend
+// a sixth of a small model's step on the shapes of its layers.
+static Sizes compiled_sizes(const Runner *runner, Sizes sizes) {
+    if (runner->plan.device.is_static)
+        return sizes;
+    Sizes any = any_sizes();
+    memcpy(sizes.slots, any.slots, sizeof sizes.slots);
+    if (sizes.joins_past || !has_past(runner))
+        memcpy(sizes.rows, any.rows, sizeof sizes.rows);
     return sizes;
 }
 
@@ -76,7 +91,7 @@ static void close_variant(const Runner *runner, Variant *variant) {
 
 static Variant *find_variant(Runner *runner, Sizes sizes, Error *error) {
     const Plan *plan = &runner->plan;
-    sizes = plan->device.is_static ? sizes : any_sizes(sizes.joins_past);
+    sizes = compiled_sizes(runner, sizes);
     Variant *oldest = runner->variants;
     for (Variant *variant = runner->variants; variant < runner->variants + KEPT_SIZES; variant++) {
         if (variant->parts && memcmp(&variant->sizes, &sizes, sizeof sizes) == 0) {
@@ -121,14 +136,11 @@ static void free_values(Runner *runner, int last_part) {
     }
 }
 
-// Our threads go to sleep at once, rather than spin on the cores that OpenVINO's need.
 static bool run_part(Runner *runner, const Feeds *feeds, Variant *variant, int index, Error *error) {
     const Step *step = feeds->step;
-    if (runner->plan.parts[index].on_host) {
-        bool done = host_run(&runner->hosts[index], &runner->plan, step, &runner->host_step, runner->values, error);
-        pool_rest(runner->pool);
-        return done;
-    }
+    if (runner->plan.parts[index].on_host)
+        return host_run(&runner->hosts[index], &runner->plan, step, &runner->host_step, runner->values, error);
+    pool_rest(runner->pool); // Our threads would spin on the cores that OpenVINO's need.
     Compiled *part = &variant->parts[index];
     if (!feed_ports(feeds, part, error) ||
         !compiled_run(part, step->row_counts[ROWS_TOKENS] > FEW_TOKENS ? step->cancel : NULL, error))
@@ -168,10 +180,22 @@ static void finish_piece(Runner *runner, const Feeds *feeds, const Variant *vari
                width * sizeof(float));
 }
 
+static bool is_whole(const Runner *runner, const Span *span) {
+    return span->bidirectional || runner->plan.reads_spans;
+}
+
+// Rounding inputs moves the logits of a sequence's first token, the attention sink, some fifty times further than the
+// others'. Later tokens bear it well, so it is spared only when those logits are wanted.
+static bool wants_first_token(const Runner *runner, const Span *span) {
+    return runner->plan.rounds_inputs && span->position == 0 && span->wanted && span_first_wanted(span) == 0 &&
+           !is_whole(runner, span);
+}
+
 static bool run_piece(Runner *runner, const Step *step, Mirror *mirror, Error *error) {
     const Span *span = step->spans;
     Sizes sizes = padded_sizes(runner, step->row_counts[ROWS_TOKENS], step->row_counts[ROWS_WANTED], span->position,
                                span->image_keys);
+    sizes.keeps_inputs = wants_first_token(runner, span);
     Sizes after = padded_sizes(runner, 1, 1, span->position + span->count, span->image_keys);
     Feeds feeds = {&runner->plan, step, sizes, runner->values, &runner->mirrors, mirror};
     Variant *variant = find_variant(runner, sizes, error);
@@ -188,21 +212,21 @@ static bool run_piece(Runner *runner, const Step *step, Mirror *mirror, Error *e
 }
 
 static int piece_limit(const Runner *runner, const Span *span, bool is_mirrored) {
-    if (span->bidirectional || runner->plan.reads_spans)
+    if (is_whole(runner, span))
         return span->count;
     return runner->plan.device.is_static ? MANY_TOKENS : is_mirrored ? MIRRORED_TOKENS : span->count;
 }
 
 static bool run_span(Runner *runner, const Step *step, const Span *span, Error *error) {
     const Graph *graph = &runner->plan.graph;
-    const size_t *widths = runner->mirrors.widths;
     Mirror *mirror = NULL;
-    if ((widths[KEEP_ALL] || widths[KEEP_WINDOW] || widths[KEEP_IMAGE]) &&
-        !(mirror = mirrors_choose(&runner->mirrors, step->cache, span, error)))
+    if ((has_past(runner) || runner->mirrors.widths[KEEP_IMAGE]) &&
+        !(mirror = mirrors_choose(&runner->mirrors, step, span, error)))
         return false;
     bool done = step_reserve(&runner->piece, span->count, error);
     float *output = span->output;
-    for (int first = 0, limit = piece_limit(runner, span, mirror); done && first < span->count; first += limit) {
+    for (int first = 0, limit; done && first < span->count; first += limit) {
+        limit = first == 0 && wants_first_token(runner, span) ? 1 : piece_limit(runner, span, mirror);
         Span part = span_part(span, first, (int)smaller(limit, span->count - first));
         part.inputs = span->inputs ? span->inputs + (size_t)first * runner->input_width : NULL;
         part.output = output;
@@ -217,7 +241,10 @@ static bool run_span(Runner *runner, const Step *step, const Span *span, Error *
 
 static bool run(Backend *backend, const Step *step, Error *error) {
     Runner *runner = (Runner *)backend;
-    if (runner->plan.takes_batches)
+    bool is_one_run = runner->plan.takes_batches;
+    for (int i = 0; i < step->span_count; i++)
+        is_one_run &= !wants_first_token(runner, &step->spans[i]);
+    if (is_one_run)
         return step->span_count == 0 || run_piece(runner, step, NULL, error);
     mirrors_begin_step(&runner->mirrors);
     bool done = true;
@@ -242,13 +269,9 @@ static void close_runner(Backend *backend) {
 
 static bool open_hosts(Runner *runner, Error *error) {
     const Plan *plan = &runner->plan;
-    for (int i = 0; i < plan->part_count; i++) {
-        if (!plan->parts[i].on_host)
-            continue;
-        if ((!runner->pool && !(runner->pool = pool_open(plan->device.threads, error))) ||
-            !host_open(&runner->hosts[i], plan, &plan->parts[i], runner->pool, error))
+    for (int i = 0; i < plan->part_count; i++)
+        if (plan->parts[i].on_host && !host_open(&runner->hosts[i], plan, &plan->parts[i], runner->pool, error))
             return false;
-    }
     return true;
 }
 
@@ -262,8 +285,9 @@ static bool prepare(Runner *runner, Error *error) {
     for (Value value = 1; value <= graph_size(&plan->graph); value++)
         if (graph_node(&plan->graph, value)->op == OP_INPUT)
             runner->input_width = graph_node(&plan->graph, value)->width;
-    runner->mirrors.plan = plan;
-    return mirrors_open(&runner->mirrors, &plan->arena, error) && open_hosts(runner, error) &&
+    runner->backend.pool = runner->pool = pool_open(plan->device.threads, error);
+    runner->mirrors = (Mirrors){plan, .pool = runner->pool};
+    return runner->pool && mirrors_open(&runner->mirrors, &plan->arena, error) && open_hosts(runner, error) &&
            find_variant(runner, padded_sizes(runner, plan->reads_spans ? MANY_TOKENS : 1, 1, 1, 0), error);
 }
 

@@ -105,7 +105,7 @@ static bool open_part(Runner *runner, int index, Error *error) {
             return fail_memory(error);
     }
     return part->on_host ? host_open(&runner->hosts[index], plan, part, NULL, error)
-                         : !is_read || compiled_open(&runner->compiled[index], plan, part, any_sizes(false), error);
+                         : !is_read || compiled_open(&runner->compiled[index], plan, part, any_sizes(), error);
 }
 
 static bool prepare(Runner *runner, Error *error) {

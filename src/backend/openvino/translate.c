@@ -67,8 +67,8 @@ bool translator_takes(const Device *device, const Graph *graph, const Node *node
     return !translators[node->op].takes || translators[node->op].takes(device, graph, node);
 }
 
-Sizes any_sizes(bool joins_past) {
-    return (Sizes){{1, ANY_SIZE, ANY_SIZE}, {ANY_SIZE, ANY_SIZE, ANY_SIZE}, joins_past};
+Sizes any_sizes(void) {
+    return (Sizes){{1, ANY_SIZE, ANY_SIZE}, {ANY_SIZE, ANY_SIZE, ANY_SIZE}, .joins_past = true};
 }
 
 Wire port_find(const Translation *t, PortKind kind, Value value, bool is_output) {
@@ -133,7 +133,9 @@ bool translate_part(Translation *t, Buffer *xml, Error *error) {
     if (!(t->wires = ir_allocate(&t->ir, graph_size(t->graph), sizeof *t->wires)))
         return fail_memory(error);
     for (Value value = t->part->first; value < t->part->end; value++) {
-        if (plan_is_borrowed(t->plan, value))
+        // A matmul waits for its readers, which may want only some of its projections.
+        bool waits = graph_node(t->graph, value)->op == OP_MATMUL && !part_exports(t->plan, t->part, value);
+        if (waits || plan_is_borrowed(t->plan, value))
             continue;
         Port port = value_port(t, value);
         port.wire = wire_of(t, value);

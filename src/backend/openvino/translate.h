@@ -19,11 +19,11 @@ typedef enum {
     PORT_POSITIONS,
     PORT_ENDS,  // As place_visible_end.
     PORT_STATE, // A recurrent node's, in and out.
-    // For a store. The past goes in, and the step's own come out, as [heads, 1, slots, size].
-    PORT_KEYS,
-    PORT_VALUES,
-    PORT_HELD, // The position in each slot, or NO_POSITION.
-    PORT_MASK, // Never a port, but made once for all the layers that share it.
+    // For a store. The past goes in, and the step's own come out.
+    PORT_KEYS,   // [heads, 1, size, slots], which a product reads without repacking them.
+    PORT_VALUES, // [heads, 1, slots, size]
+    PORT_HELD,   // The position in each slot, or NO_POSITION.
+    PORT_MASK,   // Never a port, but made once for all the layers that share it.
 } PortKind;
 
 enum { NO_POSITION = 1 << 30 };
@@ -41,14 +41,19 @@ static inline StoredKind port_stored_kind(const Port *port) {
     return port->kind == PORT_KEYS ? STORED_KEY : STORED_VALUE;
 }
 
+static inline int slot_axis(PortKind kind) {
+    return kind == PORT_KEYS ? 3 : 2;
+}
+
 // With static shapes, the padded sizes that a part is compiled for. Or else they are ANY_SIZE.
 typedef struct {
     int rows[ROWS_WANTED + 1];
     int slots[PART_COUNT]; // Of the mirrored stores, by their retention.
     int joins_past;        // For prompts: attention copies the past beside their keys, and is then one fused kernel.
+    int keeps_inputs;      // As floats, where quantised weights would have them rounded to int8.
 } Sizes;
 
-Sizes any_sizes(bool joins_past);
+Sizes any_sizes(void);
 
 typedef struct Translation Translation;
 struct Translation {

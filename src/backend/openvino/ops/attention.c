@@ -1,5 +1,5 @@
 // Attention, in standard layers over a mirror of the cache. OpenVINO's paged attention cannot be written in IR: it
-// needs notes on its node that only the C++ API can add.
+// needs notes on its node, and the reader renames any that a file gives.
 #include <float.h>
 
 #include "backend/openvino/translate.h"
@@ -34,16 +34,18 @@ typedef struct {
 static Stored stored_half(Translation *t, Value value, PortKind kind) {
     const Node *node = graph_node(t->graph, value);
     const Store *store = &node->store;
-    int size = kind == PORT_KEYS ? store->key_size : store->value_size;
-    Shape shape = SHAPE(store->head_count, 1, t->sizes.slots[store_retention(store)], size);
+    int size = kind == PORT_KEYS ? store->key_size : store->value_size, axis = slot_axis(kind);
+    Shape shape = SHAPE(store->head_count, 1, size, size);
+    shape.sizes[axis] = t->sizes.slots[store_retention(store)];
     Stored stored = {port_in(t, kind, value, ELEMENT_F32, shape), 0};
     if (!store->image_size) {
-        stored.own =
-            heads_first(&t->ir, as_stored(t, operand(t, node, kind == PORT_VALUES)), store->head_count, 1, size);
-        shape.sizes[2] = t->sizes.rows[ROWS_TOKENS];
+        Wire rows = as_stored(t, operand(t, node, kind == PORT_VALUES));
+        stored.own = ir_transpose(&t->ir, ir_reshape(&t->ir, rows, SHAPE(ANY_SIZE, store->head_count, 1, size)),
+                                  kind == PORT_KEYS ? SHAPE(1, 2, 3, 0) : SHAPE(1, 2, 0, 3));
+        shape.sizes[axis] = t->sizes.rows[ROWS_TOKENS];
         port_out(t, kind, value, shape, stored.own);
     }
-    return t->sizes.joins_past ? (Stored){ir_concat(&t->ir, stored.past, stored.own, 2), 0} : stored;
+    return t->sizes.joins_past ? (Stored){ir_concat(&t->ir, stored.past, stored.own, axis), 0} : stored;
 }
 
 static Wire as_column(Ir *ir, Wire list) {
@@ -93,24 +95,26 @@ static Wire weigh(Translation *t, const Node *node, Wire scores, Wire mask) {
 }
 
 // [heads, group, rows, k] times [heads, 1, ...]. With few rows, a group's take one product, and so one reading of b.
-static Wire by_heads(Translation *t, const Node *node, Wire a, Wire b, bool transpose_b) {
+static Wire by_heads(Translation *t, const Node *node, Wire a, Wire b) {
     Ir *ir = &t->ir;
     int heads = graph_input(t->graph, node, 1)->store.head_count, group = node->attend.head_count / heads;
     if (t->sizes.joins_past || group == 1)
-        return ir_matmul(ir, a, b, transpose_b);
+        return ir_matmul(ir, a, b, false);
     const char *keeps_last = "special_zero=\"true\"";
     a = LAYER_WITH(ir, "Reshape", keeps_last, a, ir_sizes(ir, SHAPE(heads, 1, ANY_SIZE, 0)));
-    return LAYER_WITH(ir, "Reshape", keeps_last, ir_matmul(ir, a, b, transpose_b),
+    return LAYER_WITH(ir, "Reshape", keeps_last, ir_matmul(ir, a, b, false),
                       ir_sizes(ir, SHAPE(heads, group, ANY_SIZE, 0)));
 }
 
-static Wire weighted_sum(Translation *t, const Node *node, Wire weights, Wire first, Wire values) {
+// The bounds are constants, counted from the end, since the CPU plugin halts at each shape that depends on a value.
+static Wire weighted_sum(Translation *t, const Node *node, Wire weights, Stored values) {
     Ir *ir = &t->ir;
-    if (!t->sizes.joins_past || node->inputs[2]) {
-        Wire end = ir_add(ir, first, ir_size_of(ir, values, 2));
-        weights = LAYER(ir, "Slice", weights, first, end, ir_sizes(ir, SHAPE(1)), ir_sizes(ir, SHAPE(3)));
-    }
-    return by_heads(t, node, weights, values, false);
+    int sinks = node->inputs[2] != NO_VALUE, after_past = sinks + (values.own ? t->sizes.rows[ROWS_TOKENS] : 0);
+    Wire sum = by_heads(t, node, after_past ? ir_slice(ir, weights, 3, 0, -after_past) : weights, values.past);
+    if (!values.own)
+        return sum;
+    Wire own = ir_slice(ir, weights, 3, -after_past, sinks ? -sinks : INT32_MAX);
+    return ir_add(ir, sum, by_heads(t, node, own, values.own));
 }
 
 Wire translate_attend(Translation *t, const Node *node) {
@@ -119,15 +123,12 @@ Wire translate_attend(Translation *t, const Node *node) {
     Stored keys = stored_half(t, node->inputs[1], PORT_KEYS), values = stored_half(t, node->inputs[1], PORT_VALUES);
     Wire queries = heads_first(ir, ir_scale(ir, operand(t, node, 0), node->attend.scale), store->head_count,
                                node->attend.head_count / store->head_count, store->key_size);
-    Wire scores = by_heads(t, node, queries, keys.past, true), mask = visible_keys(t, store);
+    Wire scores = by_heads(t, node, queries, keys.past), mask = visible_keys(t, store);
     if (node->rows == ROWS_WANTED && !store->image_size)
         mask = wanted_rows(t, mask);
     if (keys.own)
-        scores = ir_concat(ir, scores, by_heads(t, node, queries, keys.own, true), 3);
-    Wire weights = weigh(t, node, scores, mask),
-         sum = weighted_sum(t, node, weights, ir_sizes(ir, SHAPE(0)), values.past);
-    if (values.own)
-        sum = ir_add(ir, sum, weighted_sum(t, node, weights, ir_size_of(ir, values.past, 2), values.own));
+        scores = ir_concat(ir, scores, by_heads(t, node, queries, keys.own), 3);
+    Wire sum = weighted_sum(t, node, weigh(t, node, scores, mask), values);
     if (store->image_size) // Without an image, even the first slot is hidden, and the result is 0.
         sum = ir_multiply(ir, sum, LAYER(ir, "Exp", ir_slice(ir, mask, 0, 0, 1)));
     return tokens_first(ir, sum, node->width);

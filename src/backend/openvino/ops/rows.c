@@ -100,7 +100,24 @@ Wire translate_blend(Translation *t, const Node *node) {
     return ir_add(ir, a, ir_multiply(ir, difference, operand(t, node, 2)));
 }
 
+// The projection of a merged matmul that a slice takes, or NULL.
+static const Projection *sliced_projection(const Translation *t, const Node *slice) {
+    const Node *node = graph_input(t->graph, slice, 0);
+    if (node->op != OP_MATMUL || t->wires[slice->inputs[0]] || part_imports(t->plan, t->part, slice->inputs[0]) ||
+        node->matmul.gated || node->matmul.activation != ACTIVATION_NONE || node->inputs[1])
+        return NULL;
+    const Projection *projections = node->matmul.projections;
+    for (int i = 0, first = 0; i < node->matmul.count; first += projections[i++].weight->rows)
+        if (first == slice->slice.first && projections[i].weight->rows == slice->slice.count)
+            return &projections[i];
+    return NULL;
+}
+
+// With many rows, copying each projection out of a merged product costs more than the merging saves.
 Wire translate_slice(Translation *t, const Node *node) {
+    const Projection *projection = t->sizes.joins_past ? sliced_projection(t, node) : NULL;
+    if (projection)
+        return ir_project(&t->ir, operand(t, graph_input(t->graph, node, 0), 0), projection, 1);
     return ir_slice(&t->ir, operand(t, node, 0), 1, node->slice.first, node->slice.first + node->slice.count);
 }
 
