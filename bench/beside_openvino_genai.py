@@ -1,10 +1,11 @@
 """Times Inlay's OpenVINO backend and OpenVINO GenAI on the same GGUF files and device, in turns.
 
     pip install openvino-genai
-    python bench/beside_openvino_genai.py FILE.gguf... [--device CPU] [--prompt 512] [--generate 32] [--rounds 2]
+    python bench/beside_openvino_genai.py FILE.gguf... [--device CPU] [--prompt 100 512 2000] [--generate 32]
 
-It prints a Markdown table of the best of the rounds, and fails if a ratio is under 0.9. Both sides use this Python's
-OpenVINO, and GenAI has its default settings. Every prompt is new.
+In each of the rounds, each side runs each prompt --repeat times. It prints a Markdown table of the best, and fails if a
+ratio is under 0.9. Both sides use this Python's OpenVINO, and GenAI has its default settings. Every prompt is new.
+Inlay's compiled models go to its usual cache.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import importlib
 import json
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -34,31 +34,26 @@ def time_genai(pipeline: Any, prompt: int, generate: int) -> dict[str, float]:
     return {"prompt": 1000 * prompt / metrics.get_ttft().mean, "generate": 1000 / metrics.get_tpot().mean}
 
 
-def time_inlay(path: Path, arguments: argparse.Namespace, cache: str) -> dict[str, float]:
-    options = [f"--{name}={getattr(arguments, name)}" for name in (*PHASES, "threads")]
-    command = [
-        str(INLAY),
-        "bench",
-        str(path),
-        "--json",
-        f"--backend=openvino:{arguments.device}",
-        "--repeat=2",
-        *options,
-    ]
-    places = {"INLAY_OPENVINO": str(Path(openvino.__file__).parent / "libs"), "XDG_CACHE_HOME": cache}
-    result = json.loads(subprocess.check_output(command, env=os.environ | places))
+def time_inlay(path: Path, prompt: int, arguments: argparse.Namespace) -> dict[str, float]:
+    options = [f"--{name}={getattr(arguments, name)}" for name in ("generate", "threads", "repeat")]
+    options += [f"--prompt={prompt}", f"--backend=openvino:{arguments.device}", "--no-limits", "--json"]
+    runtime = {"INLAY_OPENVINO": str(Path(openvino.__file__).parent / "libs")}
+    result = json.loads(subprocess.check_output([str(INLAY), "bench", str(path), *options], env=os.environ | runtime))
     return {phase: result[f"{phase}_tokens_per_second"] for phase in PHASES}
 
 
-def compare(path: Path, arguments: argparse.Namespace) -> list[tuple[float, float]]:
+def open_genai(path: Path, arguments: argparse.Namespace) -> Any:
     threads = {"INFERENCE_NUM_THREADS": arguments.threads} if arguments.device == "CPU" else {}
     pipeline = genai.LLMPipeline(path, arguments.device, **threads)
-    time_genai(pipeline, min(arguments.prompt, 64), 4)
+    time_genai(pipeline, 16, 2)  # The same warm-up as `inlay bench`.
+    return pipeline
+
+
+def compare(path: Path, pipeline: Any, prompt: int, arguments: argparse.Namespace) -> list[tuple[float, float]]:
     ours, theirs = [], []
-    with tempfile.TemporaryDirectory() as cache:
-        for _ in range(arguments.rounds):
-            theirs.append(time_genai(pipeline, arguments.prompt, arguments.generate))
-            ours.append(time_inlay(path, arguments, cache))
+    for _ in range(arguments.rounds):
+        theirs += [time_genai(pipeline, prompt, arguments.generate) for _ in range(arguments.repeat)]
+        ours.append(time_inlay(path, prompt, arguments))
     return [(max(run[phase] for run in ours), max(run[phase] for run in theirs)) for phase in PHASES]
 
 
@@ -66,17 +61,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--device", default="CPU")
-    for name, default in {"prompt": 512, "generate": 32, "threads": len(os.sched_getaffinity(0)), "rounds": 2}.items():
+    parser.add_argument("--prompt", type=int, nargs="+", default=[512])
+    for name, default in {"generate": 32, "threads": len(os.sched_getaffinity(0)), "rounds": 2, "repeat": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
 
-    print("| File | Prompt | GenAI | Ratio | Generation | GenAI | Ratio |\n" + "|---" * 7 + "|")
+    print("| File | Tokens | Prompt | GenAI | Ratio | Generation | GenAI | Ratio |\n" + "|---" * 8 + "|")
     ratios = []
     for path in arguments.files:
-        speeds = compare(path, arguments)
-        ratios += [ours / theirs for ours, theirs in speeds]
-        cells = [f"{ours:.1f} | {theirs:.1f} | **{ours / theirs:.2f}×**" for ours, theirs in speeds]
-        print(f"| {path.stem} | {' | '.join(cells)} |", flush=True)
+        pipeline = open_genai(path, arguments)
+        for prompt in arguments.prompt:
+            speeds = compare(path, pipeline, prompt, arguments)
+            ratios += [ours / theirs for ours, theirs in speeds]
+            cells = [f"{ours:.1f} | {theirs:.1f} | **{ours / theirs:.2f}×**" for ours, theirs in speeds]
+            print(f"| {path.stem} | {prompt} | {' | '.join(cells)} |", flush=True)
+        del pipeline  # Before the next is loaded.
     if min(ratios) < FLOOR:
         raise SystemExit(f"a ratio is under {FLOOR}")
 
