@@ -18,7 +18,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from matrix import BUILD, chart, engines, files, report, results
+from locations import BUILD
+from matrix import chart, engines, files, report, results
 from matrix.cases import EVERY_CASE, FORMATS, SAMPLE, SIZES, Case
 from matrix.engines import INLAY, PEERS, Rates, Work
 from matrix.results import LIMIT, Record

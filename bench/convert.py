@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-INLAY = Path(os.environ.get("INLAY_BUILD", "build")) / "inlay"
+from locations import INLAY
 
 
 def run_ours(source: Path, out: Path, kind: str, threads: int, *options: str) -> tuple[float, int]:

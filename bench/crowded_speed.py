@@ -12,10 +12,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-INLAY = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[1] / "build")) / "inlay"
+from locations import INLAY
+
 RATES = ("prompt_tokens_per_second", "generate_tokens_per_second")
 FLOOR = 0.4
 

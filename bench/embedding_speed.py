@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from locations import INLAY
 from sentence_transformers import SentenceTransformer
 
-ROOT = Path(__file__).resolve().parent.parent
 WORDS = """the of and to in a is that for it as was with be by on not this are or from at which but have an they
 harbour engine winter market river station keeper letter morning village window answer journey measure quietly
 carried opened followed remembered unfinished lighthouse photosynthesis 1987 42 Lisbon, however, northbound"""
@@ -40,7 +40,7 @@ def seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--inlay", type=Path, default=ROOT / "build" / "inlay")
+    parser.add_argument("--inlay", type=Path, default=INLAY)
     parser.add_argument("--sentences", type=int, default=2000)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[32, 64])

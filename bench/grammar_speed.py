@@ -8,7 +8,6 @@ tokens. Exits with 1 if a reply's masks take more than 100 microseconds on avera
 
 import argparse
 import json
-import os
 import pydoc_data.topics
 import random
 import re
@@ -20,9 +19,11 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from locations import BUILD
 from tokenizers import pre_tokenizers
 
-DRIVER = Path(__file__).resolve().parent.parent / os.environ.get("INLAY_BUILD", "build") / "tests" / "grammar"
+DRIVER = BUILD / "tests" / "grammar"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CEILING = 100e-6
 REPEATS = 3
 LARGE = 150_000
@@ -130,7 +131,7 @@ def main() -> None:
     averages = []
     with tempfile.TemporaryDirectory() as folder:
         if not models:
-            small = read_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+            small = read_tokenizer(SMALL_MODEL)
             for tokenizer in (small, grown(small)):
                 models.append(Path(folder) / f"{len(tokenizer['model']['vocab']):,} tokens")
                 models[-1].mkdir()

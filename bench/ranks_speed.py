@@ -13,6 +13,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from locations import INLAY
+
 LEAST_SPEED_UP, MOST_MEMORY = 1.7, 0.65
 CASES = "prompt", "sequences", "memory", "hop"
 
@@ -69,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--inlay", type=Path, default=Path(__file__).parent.parent / "build" / "inlay")
+    parser.add_argument("--inlay", type=Path, default=INLAY)
     parser.add_argument("--link", choices=["tcp", "vader"], default="tcp", help="loopback TCP, or shared memory")
     parser.add_argument("--depth", type=int, default=32, help="the prompt of each of the 64 sequences")
     parser.add_argument("--repeat", type=int, default=1, help="keep the best of this many runs")

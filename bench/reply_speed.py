@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from locations import BUILD
+
 Json = dict[str, Any]
 
 TEXT = """\
@@ -110,7 +112,7 @@ def main() -> None:
     parser.add_argument("--parallel", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=3, help="the best of these counts")
     parser.add_argument("--only", nargs="+", choices=["rewrite", "prose", "parallel", "follow-up", "respelling"])
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parent.parent / "build")
+    parser.add_argument("--build", type=Path, default=BUILD)
     arguments = parser.parse_args()
     scheduler = Scheduler(arguments.build, arguments.model, {"threads": arguments.threads, "draft": arguments.draft})
     cases = {

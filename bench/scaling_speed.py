@@ -16,8 +16,9 @@ from dataclasses import dataclass
 from random import Random
 from unittest import mock
 
+from locations import BUILD
 from scaling.cases import CASES, Case
-from scaling.interfaces import BUILD, INTERFACES, Cost, Meter, NotOffered
+from scaling.interfaces import INTERFACES, Cost, Meter, NotOffered
 
 QUICK_SECONDS = 0.05
 REPEATS = 3

@@ -16,11 +16,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from grammar_speed import LARGE, cases, grown, read_tokenizer
+from grammar_speed import LARGE, SMALL_MODEL, cases, grown, read_tokenizer
 from huggingface_hub import snapshot_download
 from server_speed import CHAT, UNGUESSED, post, server_process
 
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = ["ten records", "file edit", "maxLength 5000", "[^<>]{1,500}", "enum of 1,000"]
 CEILING = 0.05
 

@@ -15,10 +15,10 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
-INLAY = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[1] / "build")).resolve() / "inlay"
+from locations import INLAY
+
 CHAT = "/v1/chat/completions"
 UNGUESSED = {"speculate": False}
 WORDS = ["river", "stone", "market", "winter", "letter", "garden", "engine", "window", "harbour", "story"]

@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from locations import BUILD
 from tokenizers import Tokenizer
 
-DRIVER = Path(__file__).resolve().parent.parent / os.environ.get("INLAY_BUILD", "build") / "tests" / "tokenizer"
+DRIVER = BUILD / "tests" / "tokenizer"
 MODELS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "distilbert/distilgpt2",

@@ -9,8 +9,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 import random_model
+from locations import INLAY
 
-from matrix import BUILD
 from matrix.cases import FLOATS
 from matrix.engines import isolated, load_llama_cpp
 
@@ -69,7 +69,7 @@ def model_file(size: str, format: str) -> Path:
     CACHE.mkdir(parents=True, exist_ok=True)
     if format == "BF16":
         repository = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
-        subprocess.run([BUILD / "inlay", "convert", repository, path, "--type", format], check=True)
+        subprocess.run([INLAY, "convert", repository, path, "--type", format], check=True)
         return path
     partial = path.with_suffix(".partial")
     try:

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import urlopen
 
-from server_speed import CHAT, INLAY, post, server_process
+from locations import BUILD, INLAY, ROOT
+from server_speed import CHAT, post, server_process
 
 HERE = Path(__file__).resolve().parent
-BUILD = INLAY.parent
 PLAIN = {"messages", "max_tokens", "seed", "temperature", "top_k", "top_p"}
 OPTIONS = PLAIN | {"logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty", "chat_template_kwargs"}
 
@@ -54,7 +54,7 @@ def cost_to(process: int, work: Callable[[], object]) -> Cost:
 
 @functools.cache
 def c_worker() -> str:
-    flags = ["-O2", f"-I{HERE.parents[1]}/include", f"-L{BUILD}", "-linlay", f"-Wl,-rpath,{BUILD}"]
+    flags = ["-O2", f"-I{ROOT}/include", f"-L{BUILD}", "-linlay", f"-Wl,-rpath,{BUILD}"]
     subprocess.run(["cc", str(HERE / "worker.c"), *flags, "-o", "worker"], check=True)
     return "./worker"
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from grammar_speed import grown, read_tokenizer
+from grammar_speed import SMALL_MODEL, grown, read_tokenizer
 from huggingface_hub import snapshot_download
-from server_speed import INLAY
+from locations import INLAY
 
 WIDTH = 32
 END = 2
@@ -52,7 +52,7 @@ def write_json(path: Path, value: Any) -> None:
 @functools.cache
 def tokenizer_of(size: int) -> Any:
     """SmolLM2's, cut short or grown. Each token that it gains has a merge wherever two others spell it."""
-    tokenizer = read_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = read_tokenizer(SMALL_MODEL)
     model = (grown(tokenizer) if size > len(tokenizer["model"]["vocab"]) else tokenizer)["model"]
     words = {word: number for word, number in model["vocab"].items() if number < size}
     merges = [merge for merge in model["merges"] if merge.replace(" ", "") in words]
