@@ -3,27 +3,25 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const float *span_row(const Evaluation *evaluation, const Node *node, int input, Place place, int index) {
-    size_t width = graph_input(evaluation->graph, node, input)->width;
-    return evaluation->values[node->inputs[input]] + (place.span->first_row + index) * width;
+// An input, for this token of the row's span.
+static const float *span_row(const Row *row, int input, int token) {
+    size_t width = input_node(row, input)->width;
+    return row->evaluation->values[row->node->inputs[input]] + (row->place.span->first_row + token) * width;
 }
 
-bool reference_attend_span(const Evaluation *evaluation, const Node *node, Place place, float *out) {
-    const AttendSpan *attend = &node->attend_span;
-    int size = node->width / attend->head_count, own = place.position - place.span->position;
-    int count = span_visible_count(place.span, own);
+bool reference_attend_span(const Row *row) {
+    const AttendSpan *attend = &row->node->attend_span;
+    int size = row->node->width / attend->head_count, own = row->place.position - row->place.span->position;
+    int count = span_visible_count(row->place.span, own);
     double *weights = calloc(count, sizeof *weights);
     if (!weights)
         return false;
     for (int head = 0; head < attend->head_count; head++) {
         int shared = head / (attend->head_count / attend->kv_head_count) * size;
-        const float *query = span_row(evaluation, node, 0, place, own) + head * size;
+        const float *query = span_row(row, 0, own) + head * size;
         double largest = -INFINITY, total = 0;
         for (int key = 0; key < count; key++) {
-            weights[key] = 0;
-            for (int i = 0; i < size; i++)
-                weights[key] += (double)query[i] * span_row(evaluation, node, 1, place, key)[shared + i];
-            weights[key] *= attend->scale;
+            weights[key] = dot_product(query, span_row(row, 1, key) + shared, size) * attend->scale;
             largest = weights[key] > largest ? weights[key] : largest;
         }
         for (int key = 0; key < count; key++)
@@ -31,23 +29,24 @@ bool reference_attend_span(const Evaluation *evaluation, const Node *node, Place
         for (int i = 0; i < size; i++) {
             double sum = 0;
             for (int key = 0; key < count; key++)
-                sum += weights[key] * span_row(evaluation, node, 2, place, key)[shared + i];
-            out[head * size + i] = (float)(sum / total);
+                sum += weights[key] * span_row(row, 2, key)[shared + i];
+            row->out[head * size + i] = (float)(sum / total);
         }
     }
     free(weights);
     return true;
 }
 
-void reference_pool(const Evaluation *evaluation, const Node *node, Place place, float *out) {
-    int count = node->pooling == POOL_FIRST ? 1 : place.span->count;
-    for (int i = 0; i < node->width; i++) {
+void reference_pool(const Row *row) {
+    Pooling pooling = row->node->pooling;
+    int count = pooling == POOL_FIRST ? 1 : row->place.span->count;
+    for (int i = 0; i < row->node->width; i++) {
         double sum = 0, largest = -INFINITY;
-        for (int row = 0; row < count; row++) {
-            double value = span_row(evaluation, node, 0, place, row)[i];
+        for (int token = 0; token < count; token++) {
+            double value = span_row(row, 0, token)[i];
             sum += value;
             largest = value > largest || isnan(value) ? value : largest;
         }
-        out[i] = (float)(node->pooling == POOL_MAX ? largest : sum / count);
+        row->out[i] = (float)(pooling == POOL_MAX ? largest : sum / count);
     }
 }

@@ -37,7 +37,7 @@ static double finish(const Operands *operands, double sum, int64_t column, int64
         return sum;
     float value = (float)sum * (scales ? (float)scales[column] : 1) * (token_scales ? (float)token_scales[token] : 1);
     value = scalar_activate(activation, bias ? value + (float)bias[column] : value);
-    return operands->node->tensor.type == INLAY_S32 && value >= 0x1p31f ? 0x1.fffffep30f : value;
+    return operands->node->tensor.type == INLAY_S32 && value >= 0x1p31f ? type_highest_float(INLAY_S32) : value;
 }
 
 static Matrices plain_steps(const Descriptor *tensor, MatrixAxes axes) {

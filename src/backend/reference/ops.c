@@ -8,7 +8,6 @@
 #include "backend/reference/linear_attention.h"
 #include "backend/reference/recurrent.h"
 #include "graph/scalar.h"
-#include "tensor/half.h"
 
 const Node *input_node(const Row *row, int index) {
     return graph_input(row->evaluation->graph, row->node, index);
@@ -132,15 +131,13 @@ typedef struct {
 } AttendRoom;
 
 static void attend_head(const Row *row, const Store *store, int head, AttendRoom room) {
+    const float *query = row->in[0] + head * store->key_size;
     int stored_head = head / (row->node->attend.head_count / store->head_count);
     int first = store_first_visible(store, row->place.position), last = place_visible_end(row->place, store) - 1;
     double cap = row->node->attend.cap, sink = row->in[2] ? row->in[2][head] : -INFINITY, largest = sink;
     for (int p = first; p <= last; p++) {
         store_read(store, head_at(row, store, stored_head, p), p % PAGE_TOKENS, STORED_KEY, room.stored);
-        double score = 0;
-        for (int i = 0; i < store->key_size; i++)
-            score += (double)row->in[0][head * store->key_size + i] * room.stored[i];
-        score *= row->node->attend.scale;
+        double score = dot_product(query, room.stored, store->key_size) * row->node->attend.scale;
         room.scores[p] = cap != 0 ? cap * tanh(score / cap) : score;
         largest = fmax(largest, room.scores[p]);
     }
@@ -222,9 +219,9 @@ static bool evaluate_row(const Row *row) {
                node->width * sizeof(float));
         break;
     case OP_ATTEND_SPAN:
-        return reference_attend_span(row->evaluation, node, row->place, row->out);
+        return reference_attend_span(row);
     case OP_POOL:
-        reference_pool(row->evaluation, node, row->place, row->out);
+        reference_pool(row);
         break;
     case OP_ANGLES: // This backend's RoPE works out its own.
         break;
