@@ -1,6 +1,6 @@
 // Blocks of 256 weights, where each eight are a point of a grid (or two points, in IQ3). A weight's code is its level
-// in the point, under one more bit: its sign, or in IQ1 the sign of an offset of 1/8. A stored factor f stands for 2 f
-// + 1.
+// in the point, under one more bit: its sign, or in IQ1 the sign of an offset of 1/8.
+// A stored factor f stands for 2 f + 1.
 //
 //     IQ1_S    scale  points[32]  8 × (offset 1 | factor 3 | the points' top bits 4 × 3)
 //     IQ1_M    points[32]  32 × (offset 1 | top bits 3)  4 × (a quarter of the scale 4 | factors 4 × 3)

@@ -1,5 +1,5 @@
 // Convolution as one product, whose K runs through the taps and, within each, the channels. Pixels whose windows meet
-// the source with the same taps share their tiles, so padding is never multiplied.
+// the source with the same taps share their tiles, so padding is multiplied only in a staged copy.
 #include <stdlib.h>
 
 #include "backend/cpu/kernels/convolution/convolution.h"

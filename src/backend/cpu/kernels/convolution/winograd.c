@@ -215,12 +215,12 @@ static size_t scratch_bytes(const Plan *plan) {
 }
 
 // Each thread needs all of whichever operand is not cut. So large weights are cut first, and small ones last.
-static Cut cut_work(const Plan *plan, int64_t tokens, int most_tokens, int most_bands) {
+static Cut cut_work(const Plan *plan, int64_t tokens, int most_tokens) {
     const int threads = pool_thread_count(plan->call->pool), bands = (int)divide_up(plan->shape.outputs, plan->band);
     const int64_t wanted = divide_up(threads, plan->shape.groups);
-    int64_t token_blocks = divide_up(tokens, most_tokens), band_blocks = divide_up(bands, most_bands);
+    int64_t token_blocks = divide_up(tokens, most_tokens), band_blocks = 1;
     if (plan->group_bytes > CACHED_WEIGHT_BYTES && token_blocks < 4 * wanted)
-        band_blocks = smaller(round_up(band_blocks, divide_up(wanted, token_blocks)), bands);
+        band_blocks = smaller(divide_up(wanted, token_blocks), bands);
     if (token_blocks * band_blocks % wanted)
         token_blocks = round_up(token_blocks, divide_up(wanted, band_blocks));
     Cut cut = {(int)smaller(round_up(divide_up(tokens, token_blocks), FLOAT_TOKENS), most_tokens),
@@ -232,7 +232,7 @@ static Cut cut_work(const Plan *plan, int64_t tokens, int most_tokens, int most_
 
 static void run(const Plan *plan) {
     Job job = job_for(plan);
-    job.cut = cut_work(plan, plan->shape.images * job.down * job.across, job.most_squares, plan->shape.outputs);
+    job.cut = cut_work(plan, plan->shape.images * job.down * job.across, job.most_squares);
     ISA(share_out)(plan->call, compute_block, &job, plan->shape.groups * job.cut.token_blocks * job.cut.band_blocks);
 }
 
