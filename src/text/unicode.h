@@ -15,6 +15,13 @@ static inline size_t point_length(char lead) {
     return byte < 0xC0 ? 1 : byte < 0xE0 ? 2 : byte < 0xF0 ? 3 : 4;
 }
 
+static inline size_t count_points(Text text) {
+    size_t count = 0;
+    for (size_t at = 0; at < text.length; at++)
+        count += !is_continuation(text.data[at]);
+    return count;
+}
+
 // Reads the character at `*at` of a valid text, and moves past it.
 static inline int32_t next_point(Text text, size_t *at) {
     const uint8_t *bytes = (const uint8_t *)text.data + *at;

@@ -3,10 +3,6 @@
 #include "text/grammar/rules.h"
 #include "text/unicode.h"
 
-static bool is_live(const Grammar *grammar, Rule rule) {
-    return rule_body(grammar, rule)->is_live;
-}
-
 static bool has_live_members(const Grammar *grammar, const RuleBody *body) {
     int32_t required = 0, live = 0;
     for (const Member *member = body->members; member < body->members + body->count; member++) {

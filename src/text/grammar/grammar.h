@@ -79,7 +79,8 @@ static inline bool mask_has(const uint64_t *mask, int32_t token) {
     return mask[token / 64] >> token % 64 & 1;
 }
 
-// One bit of the mask, at a small part of its cost. A failure gives false here, and its cause in the next mask.
+// One bit of the mask, found without the index's shelves, so that tests can check masks against it. A failure gives
+// false here, and its cause in the next mask.
 bool grammar_allows(GrammarMatcher *matcher, int32_t token);
 // Moves past a token. One that is not allowed is refused, and changes nothing.
 bool grammar_accept(GrammarMatcher *matcher, int32_t token, Error *error);

@@ -61,6 +61,10 @@ static inline const RuleBody *rule_body(const Grammar *grammar, Rule rule) {
     return &BUFFER_ITEMS(&grammar->rules, RuleBody)[rule];
 }
 
+static inline bool is_live(const Grammar *grammar, Rule rule) {
+    return rule_body(grammar, rule)->is_live;
+}
+
 static inline Rule rule_count(const Grammar *grammar) {
     return (Rule)BUFFER_COUNT(&grammar->rules, RuleBody);
 }

@@ -90,7 +90,7 @@ static bool may_be_satisfied(Compiler *compiler, Buffer *list, Place place) {
     Rule rule = compile(compiler, list, place);
     compiler->is_probing = false;
     grammar_settle(compiler->grammar, first);
-    return rule_body(compiler->grammar, rule)->is_live;
+    return is_live(compiler->grammar, rule);
 }
 
 // An alternative of "oneOf" must break each other one that could hold beside it.
@@ -265,7 +265,7 @@ Rule grammar_schema(Grammar *grammar, json_object *schema, SchemaStyle style) {
         add_schema(&compiler, &list, schema);
     Rule rule = compile(&compiler, &list, PLACE_TOP);
     grammar_settle(grammar, first);
-    if (!rule_body(grammar, rule)->is_live)
+    if (!is_live(grammar, rule))
         refuse_schema(&compiler, "no %s satisfies the schema", style.is_object ? "object" : "value");
     interner_free(&compiler.lists);
     interner_free(&compiler.rewrites);

@@ -99,11 +99,18 @@ json_object *schema_conditions(Compiler *compiler, json_object *schema);
 bool is_broken_keyword(json_object *schema);
 bool is_rewritten(json_object *schema);
 
-// schema_values.c, schema_arrays.c and schema_objects.c
+// schema_values.c, and a file each for numbers, strings, arrays and objects.
 
 Rule compile_value(Compiler *compiler, Terms terms, Place place);
+// `excluded` holds the values that broken "const" and "enum" keywords rule out, as json_object pointers.
+Rule compile_number(Compiler *compiler, const Subject *subject, const Buffer *excluded);
+Rule compile_string(Compiler *compiler, const Subject *subject, const Buffer *excluded);
 Rule compile_array(Compiler *compiler, const Subject *subject);
 Rule compile_object(Compiler *compiler, const Subject *subject);
+
+#define each_excluded(value, buffer)                                           \
+    for (json_object *const *(value) = (const void *)buffer_text(buffer).data; \
+         (const char *)(value) != buffer_text(buffer).data + (buffer)->length; (value)++)
 
 typedef struct {
     int32_t least, most;
@@ -115,6 +122,8 @@ json_object *keyword_of(const Term *term, const char *name);
 // The schema that some item must break, or NULL.
 json_object *broken_items(const Term *term);
 const Automaton *compile_pattern(Compiler *compiler, Text pattern);
+// A number in "const" or "enum".
+Decimal read_constant(Compiler *compiler, json_object *number);
 bool values_equal(Compiler *compiler, json_object *a, json_object *b);
 
 // Gives RULE_NEVER.
@@ -126,6 +135,10 @@ static inline bool json_is(const json_object *json, json_type type) {
 
 static inline bool json_is_number(const json_object *json) {
     return json_is(json, json_type_int) || json_is(json, json_type_double);
+}
+
+static inline bool json_is_true(const json_object *json) {
+    return json_is(json, json_type_boolean) && json_object_get_boolean(json);
 }
 
 // NULL for what is no object.

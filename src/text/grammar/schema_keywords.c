@@ -171,10 +171,6 @@ static const char *expectation(Takes takes, json_object *value) {
     }
 }
 
-static bool is_true(json_object *value) {
-    return json_is(value, json_type_boolean) && json_object_get_boolean(value);
-}
-
 // Checking a keyword reads the whole of each name in it.
 static int64_t steps_to_check(const Keyword *keyword, json_object *value) {
     int64_t bytes = 0;
@@ -197,7 +193,7 @@ bool check_keywords(Compiler *compiler, json_object *schema, bool *is_direct) {
             continue;
         if (strcmp(name, keyword->name) != 0)
             return fail(error, "\"%s\" is not a keyword; \"%s\" is", name, keyword->name);
-        if (keyword->takes == TAKES_NOTHING || (keyword->takes == TAKES_ONLY_TRUE && !is_true(value)))
+        if (keyword->takes == TAKES_NOTHING || (keyword->takes == TAKES_ONLY_TRUE && !json_is_true(value)))
             return fail(error, "\"%s\" is not supported", name);
         if ((expected = expectation(keyword->takes, value)))
             return fail(error, "\"%s\" must be %s", name, expected);

@@ -79,7 +79,7 @@ static const char *modern_name(json_object *schema, const char *name) {
     bool is_low = strcmp(name, "minimum") == 0;
     const char *exclusive = is_low ? "exclusiveMinimum" : "exclusiveMaximum";
     json_object *flag = is_low || strcmp(name, "maximum") == 0 ? json_member(schema, exclusive) : NULL;
-    return json_is(flag, json_type_boolean) && json_object_get_boolean(flag) ? exclusive : name;
+    return json_is_true(flag) ? exclusive : name;
 }
 
 // Adds the ways in which a value can break one keyword.

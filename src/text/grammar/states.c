@@ -111,13 +111,9 @@ static void resume(States *states, State parent) {
         go_on(states, frames.items[i]);
 }
 
-static bool is_live(const States *states, Rule rule) {
-    return rule_body(states->grammar, rule)->is_live;
-}
-
 static void enter(States *states, Rule rule, State parent) {
     Entrance *entrance = &states->entrances[rule];
-    if (!is_live(states, rule) || (entrance->round == states->round && entrance->parent == parent))
+    if (!is_live(states->grammar, rule) || (entrance->round == states->round && entrance->parent == parent))
         return;
     *entrance = (Entrance){states->round, parent};
     go_on(states, (Frame){.rule = rule, .parent = parent});
@@ -125,7 +121,7 @@ static void enter(States *states, Rule rule, State parent) {
 
 // Enters a rule, after which `then` goes on.
 static void call(States *states, Rule rule, Frame then) {
-    if (is_live(states, rule))
+    if (is_live(states->grammar, rule))
         enter(states, rule, state_of(states, &then, 1));
 }
 
@@ -141,7 +137,7 @@ static bool offer_members(States *states, const RuleBody *rule, Frame frame, int
     after.place &= ~1;
     for (int32_t i = 0; i < rule->count; i++) {
         const Member *member = &rule->members[i];
-        if (!is_left(member, i, &frame) || !is_live(states, member->rule) || (!member->bit && !is_in_order) ||
+        if (!is_left(member, i, &frame) || !is_live(states->grammar, member->rule) || (!member->bit && !is_in_order) ||
             (!member->is_required && !has_room))
             continue;
         found = true;
@@ -154,7 +150,7 @@ static bool offer_members(States *states, const RuleBody *rule, Frame frame, int
     }
     if (has_room && !only_asks)
         call(states, rule->other, after);
-    return found || (has_room && is_live(states, rule->other));
+    return found || (has_room && is_live(states->grammar, rule->other));
 }
 
 // The place is twice the index of the next member in order, and one more just after a separator.

@@ -45,7 +45,7 @@ static Value look_up(Run *run, Value value, Value key, bool prefers_item) {
         found = find_attribute(run, value, key);
     if (found.kind == VALUE_MISSING && !prefers_item)
         found = find_item(run, value, key);
-    return found.kind == VALUE_MISSING ? (Value){VALUE_UNDEFINED, .string = is_name ? key.string : NULL} : found;
+    return value_or(found, (Value){VALUE_UNDEFINED, .string = is_name ? key.string : NULL});
 }
 
 Value value_attribute(Run *run, Value value, Value name) {

@@ -73,7 +73,7 @@ static Value make_range(const Call *call) {
     bool has_start = call->values[1].kind != VALUE_MISSING;
     Value start = value_of_integer(has_start ? value_expect_integer(run, call->values[0]) : 0);
     Value stop = value_of_integer(value_expect_integer(run, call->values[has_start]));
-    int64_t step = call->values[2].kind == VALUE_MISSING ? 1 : value_expect_integer(run, call->values[2]);
+    int64_t step = value_expect_integer(run, value_or(call->values[2], value_of_integer(1)));
     int64_t distance = value_operate(run, OPERATOR_SUBTRACT, stop, start).integer;
     if (!step)
         run_fail(run, "a range's step is zero");
@@ -170,10 +170,7 @@ static Value copy(const Call *call) {
 }
 
 static Value get(const Call *call) {
-    Value value = dict_get(call->run, call->self.dict, call->values[0]);
-    if (value.kind == VALUE_MISSING)
-        value = call->values[1];
-    return value.kind == VALUE_MISSING ? NONE : value;
+    return value_or(dict_get(call->run, call->self.dict, call->values[0]), value_or(call->values[1], NONE));
 }
 
 static Value view(const Call *call) {

@@ -4,8 +4,7 @@
 enum { USUAL_ARGUMENTS = 4 };
 
 static Value evaluate_name(const Frame *frame, const Node *node) {
-    Value value = frame_read(frame, node->place);
-    return value.kind == VALUE_MISSING ? (Value){VALUE_UNDEFINED, .string = node->value.string} : value;
+    return value_or(frame_read(frame, node->place), (Value){VALUE_UNDEFINED, .string = node->value.string});
 }
 
 static Value evaluate_list(Frame *frame, const Node *node) {

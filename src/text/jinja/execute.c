@@ -95,7 +95,7 @@ static Dict *other_keywords(Run *run, const Node *parameters, size_t by_position
         size_t index = 0;
         run_charge(run, by_position);
         for (const Node *parameter = parameters; parameter; parameter = parameter->next, index++)
-            is_taken |= index >= by_position && parameter->specials <= SPECIAL_CALLER &&
+            is_taken |= index >= by_position && parameter->special <= SPECIAL_CALLER &&
                         value_equal(run, parameter->value, entry->key);
         if (!is_taken)
             dict_set(run, others, entry->key, entry->value);
@@ -109,14 +109,14 @@ static void bind_arguments(Frame *frame, const Node *macro, const Arguments *arg
     size_t by_position = 0, by_name = 0;
     for (const Node *parameter = macro->items; parameter; parameter = parameter->next) {
         Value *slot = &frame->slots[parameter->place.slot];
-        if (parameter->specials == SPECIAL_KWARGS) {
+        if (parameter->special == SPECIAL_KWARGS) {
             *slot = value_of_dict(other_keywords(run, macro->items, by_position, &arguments->keywords));
             by_name = arguments->keywords.count;
-        } else if (parameter->specials == SPECIAL_VARARGS) {
+        } else if (parameter->special == SPECIAL_VARARGS) {
             List rest = list_view(positional, by_position, positional->count - by_position, 1);
             *slot = value_of_list(run, VALUE_TUPLE, list_concatenate(run, &(List){0}, &rest));
             by_position = positional->count;
-        } else if (!parameter->specials && by_position < positional->count) {
+        } else if (!parameter->special && by_position < positional->count) {
             *slot = list_at(positional, by_position++);
         } else {
             *slot = dict_get(run, &arguments->keywords, parameter->value);

@@ -10,17 +10,13 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 
-static Value given_or(Value value, Value otherwise) {
-    return value.kind == VALUE_MISSING ? otherwise : value;
-}
-
 static Value as_string(const Call *call) {
     return (Value){VALUE_STRING, .string = printed(call->run, call->self)};
 }
 
 static Value or_default(const Call *call) {
     bool is_replaced = value_is_true(call->values[1]) ? !value_is_true(call->self) : call->self.kind == VALUE_UNDEFINED;
-    return is_replaced ? given_or(call->values[0], value_of_text(call->run, text_of(""))) : call->self;
+    return is_replaced ? value_or(call->values[0], value_of_text(call->run, text_of(""))) : call->self;
 }
 
 static Value length(const Call *call) {
@@ -77,7 +73,7 @@ static const String *indentation(Run *run, Value width) {
 
 static Value indent(const Call *call) {
     Run *run = call->run;
-    const String *margin = indentation(run, given_or(call->values[0], value_of_integer(4)));
+    const String *margin = indentation(run, value_or(call->values[0], value_of_integer(4)));
     String ended = string_concatenate(run, value_expect_string(run, call->self), KEY("\n").string);
     List lines = string_lines(run, &ended, false);
     String out = {.is_markup = call->self.string->is_markup};
@@ -144,7 +140,7 @@ static Value number_of(Run *run, Value value, bool prefers_integer) {
 static Value to_integer(const Call *call) {
     Value number = number_of(call->run, call->self, true);
     if (number.kind == VALUE_MISSING || (number.kind == VALUE_REAL && isnan(number.real)))
-        return given_or(call->values[0], value_of_integer(0));
+        return value_or(call->values[0], value_of_integer(0));
     if (number.kind == VALUE_REAL && fabs(number.real) >= 0x1p63)
         run_fail(call->run, "integers beyond 64 bits are not supported");
     return value_of_integer(number.kind == VALUE_REAL ? (int64_t)number.real : number.integer);
@@ -153,7 +149,7 @@ static Value to_integer(const Call *call) {
 static Value to_real(const Call *call) {
     Value number = number_of(call->run, call->self, false);
     if (number.kind == VALUE_MISSING)
-        return given_or(call->values[0], value_of_real(0));
+        return value_or(call->values[0], value_of_real(0));
     return value_of_real(value_expect_real(call->run, number));
 }
 
@@ -165,7 +161,7 @@ static Value absolute(const Call *call) {
 static Value round_number(const Call *call) {
     Run *run = call->run;
     double real = value_expect_real(run, call->self);
-    int64_t decimals = value_expect_integer(run, given_or(call->values[0], value_of_integer(0)));
+    int64_t decimals = value_expect_integer(run, value_or(call->values[0], value_of_integer(0)));
     Value method = call->values[1];
     if (decimals < 0 || decimals > 15 || !isfinite(real))
         run_fail(run, "'round' supports only finite numbers and 0 to 15 decimals");

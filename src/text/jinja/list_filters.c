@@ -86,12 +86,12 @@ static Value reverse(const Call *call) {
 static Value join(const Call *call) {
     Run *run = call->run;
     List items = value_items(run, call->self), parts = keys_of(run, &items, call->values[1], true);
-    return string_join(run, printed(run, call->values[0].kind == VALUE_MISSING ? UNDEFINED : call->values[0]), &parts);
+    return string_join(run, printed(run, value_or(call->values[0], UNDEFINED)), &parts);
 }
 
 static Value sum(const Call *call) {
     List items = value_items(call->run, call->self), terms = keys_of(call->run, &items, call->values[0], true);
-    Value total = call->values[1].kind == VALUE_MISSING ? value_of_integer(0) : call->values[1];
+    Value total = value_or(call->values[1], value_of_integer(0));
     for (size_t i = 0; i < terms.count; i++)
         total = value_operate(call->run, OPERATOR_ADD, total, list_at(&terms, i));
     return total;

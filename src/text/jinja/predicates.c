@@ -27,7 +27,7 @@ static Value compares(const Call *call) {
 }
 
 static Value has_remainder(const Call *call) {
-    Value divisor = call->values[0].kind == VALUE_MISSING ? value_of_integer(2) : call->values[0];
+    Value divisor = value_or(call->values[0], value_of_integer(2));
     Value remainder = value_operate(call->run, OPERATOR_REMAINDER, call->self, divisor);
     return value_of_boolean(value_equal(call->run, remainder, value_of_integer(call->variant)));
 }

@@ -164,8 +164,7 @@ static void add_special(Parser *parser, Node *macro, unsigned special, const cha
         tail = &(*tail)->next;
     if (parser->specials & special && !*tail) {
         *tail = name_node(parser, name);
-        (*tail)->specials = special;
-        macro->specials |= special;
+        (*tail)->special = special;
     }
 }
 

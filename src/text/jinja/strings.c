@@ -93,10 +93,7 @@ String string_concatenate(Run *run, String *left, const String *right) {
 size_t string_length(Run *run, String *string) {
     if (!string->points && string->text.length) {
         run_charge_bytes(run, string->text.length);
-        size_t points = 0;
-        for (size_t at = 0; at < string->text.length; at++)
-            points += !is_continuation(string->text.data[at]);
-        string->points = points;
+        string->points = count_points(string->text);
     }
     return string->points;
 }

@@ -26,7 +26,7 @@ typedef enum {
     NODE_OR,           // subject or operand
     NODE_CHOICE,       // body if subject else otherwise
     NODE_CAPTURE,      // what the scope in body writes
-    NODE_MACRO,        // value(items) body, in a scope and a frame of its own; specials
+    NODE_MACRO,        // value(items) body, in a scope and a frame of its own
 
     NODE_OUTPUT, // {{ subject }}, and plain text
     NODE_IF,     // if subject, body, else otherwise
@@ -61,7 +61,7 @@ typedef struct Node {
     NodeKind kind;
     int line;
     Operator operation;
-    unsigned specials;
+    unsigned special; // Of a macro's parameter; 0 for an ordinary one.
     bool is_recursive;
     int slot_count; // Of a macro's frame.
     Place place;

@@ -110,6 +110,11 @@ static inline bool value_is_given(Value value) {
     return value.kind != VALUE_MISSING && value.kind != VALUE_NONE;
 }
 
+// The value, unless it is missing.
+static inline Value value_or(Value value, Value otherwise) {
+    return value.kind == VALUE_MISSING ? otherwise : value;
+}
+
 static inline bool value_is_text(Value value, const char *text) {
     return value.kind == VALUE_STRING && text_is(value.string->text, text);
 }

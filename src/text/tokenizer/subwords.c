@@ -77,9 +77,7 @@ static bool match_greedily(const Subwords *subwords, Text word, Buffer *ids) {
 }
 
 static void encode_wordpiece(const Subwords *subwords, Text word, Buffer *ids) {
-    int64_t characters = 0;
-    for (size_t i = 0; i < word.length; i++)
-        characters += !is_continuation(word.data[i]);
+    int64_t characters = (int64_t)count_points(word);
     size_t before = ids->length;
     if (characters > subwords->max_word_characters || !match_greedily(subwords, word, ids)) {
         buffer_truncate(ids, before);
