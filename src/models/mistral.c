@@ -3,16 +3,6 @@
 
 #include "models/architectures.h"
 
-// A column of `rows` floats, for the caller to fill.
-static const Weight *column(Block b, int rows, float **values) {
-    Weight *weight = net_allocate(b.net, 1, sizeof *weight);
-    *values = net_allocate(b.net, rows, sizeof **values);
-    if (!weight || !*values)
-        return NULL;
-    *weight = (Weight){"temperature", format_find(FORMAT_F32), rows, 1, .data = (const uint8_t *)*values};
-    return weight;
-}
-
 // A factor for each position, which grows with every original context that lies before it. A product with ones repeats
 // it for each column of the queries.
 static Value query_factors(Block b) {
@@ -27,14 +17,15 @@ static Value query_factors(Block b) {
     int64_t width = (int64_t)b.head_count * b.head_size;
     if (context > MAX_WIDTH || width > MAX_WIDTH)
         refuse(b, "with an attention temperature, the context and the queries' width are limited to %d", MAX_WIDTH);
-    float *factors, *ones;
-    const Weight *table = column(b, context, &factors), *repeater = column(b, (int)width, &ones);
-    if (!table || !repeater)
+    float *factors = net_allocate(b.net, context, sizeof *factors), *ones = net_allocate(b.net, width, sizeof *ones);
+    if (!factors || !ones)
         return NO_VALUE;
     for (int position = 0; position < context; position++)
         factors[position] = (float)(1 + growth * log1p(floor((double)position / original)));
     for (int i = 0; i < width; i++)
         ones[i] = 1;
+    const Weight *table = float_matrix(b, "temperature", factors, context, 1);
+    const Weight *repeater = float_matrix(b, "temperature", ones, (int)width, 1);
     return matmul(b, repeater, NULL, emit(b, (Node){.op = OP_LOOKUP, .lookup = {table, .by_position = true}}));
 }
 

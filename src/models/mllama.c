@@ -24,19 +24,18 @@ Value mllama_cross_heads(Block b, const char *name, const char *norm, Value x, i
     bool interleaves = is_gguf(b);
     for (size_t i = 0; i < count * size; i++)
         gains[i] = gains[count * size + (interleaves ? i % size / 2 + i % size % 2 * (size / 2) : i % size)];
-    return multiply(b, normed, constant(b, float_vector(b, stored->name, gains, count * b.head_size)));
+    return multiply(b, normed, constant(b, float_matrix(b, stored->name, gains, 1, count * b.head_size)));
 }
 
 // The gate in every column, or zeros for a token that sees no image, which so skips the layer.
 static Value gate_with_image(Block b, const char *name) {
     int width = b.net->width;
     float gate = tanhf(stored_scalar(b, name, "")), *rows = net_allocate(b.net, 2 * (size_t)width, sizeof *rows);
-    Weight *table = net_allocate(b.net, 1, sizeof *table);
-    if (!rows || !table)
+    if (!rows)
         return NO_VALUE;
     for (int i = 0; i < width; i++)
         rows[width + i] = gate;
-    *table = (Weight){name, format_find(FORMAT_F32), 2, width, .data = (const uint8_t *)rows};
+    const Weight *table = float_matrix(b, name, rows, 2, width);
     return emit(b, (Node){.op = OP_LOOKUP, .lookup = {.table = table, .by_image = true}});
 }
 

@@ -1,10 +1,10 @@
 #include "models/model.h"
-#include "models/net/scales.h"
 
 #include <fnmatch.h>
 
 #include "base/sizes.h"
 #include "models/architectures.h"
+#include "models/net/scales.h"
 #include "models/vision.h"
 
 enum { MAX_LAYERS = 4096, ANY_CONTEXT = 1 << 20 };

@@ -23,13 +23,16 @@ Value matmul(Block b, const Weight *weight, const Weight *bias, Value x) {
     return emit(b, (Node){.op = OP_MATMUL, .inputs = {x}, .matmul = {.projections = {{weight, bias}}, .count = 1}});
 }
 
+const Weight *output_matrix(Net *net, int columns) {
+    bool is_tied = !has_weight(net->top, "output") && flag_setting(net->top, "tie_word_embeddings", true);
+    return is_tied ? net->embeddings : bind_matrix(net->top, "output", net->embeddings->rows, columns);
+}
+
 Value logits(Net *net, Value x) {
     Block b = net->top;
     if (net_failed(net))
         return NO_VALUE;
-    const Weight *weight = net->embeddings;
-    if (has_weight(b, "output") || !flag_setting(b, "tie_word_embeddings", true))
-        weight = bind_matrix(b, "output", weight->rows, width_of(b, x));
+    const Weight *weight = output_matrix(net, width_of(b, x));
     return matmul(b, weight, bind_bias(b, "output", net->embeddings->rows), x);
 }
 

@@ -42,6 +42,7 @@ Value embed(Net *net, const char *name);
 Value embed_positions(Net *net, const char *name);
 
 // The output matrix, or the embeddings where the two are tied.
+const Weight *output_matrix(Net *net, int columns);
 Value logits(Net *net, Value x);
 
 Value matmul(Block b, const Weight *weight, const Weight *bias, Value x); // The bias may be NULL.

@@ -118,9 +118,7 @@ static Value yes_over_no(Block b, const Weight *answers, int yes, int no, Value 
 
 // A decoder's logit for "yes", at its last token.
 static Value logit_module(Block b, Net *model, Value x) {
-    const Weight *answers = model->embeddings;
-    if (has_weight(model->top, "output") || !flag_setting(model->top, "tie_word_embeddings", true))
-        answers = bind_matrix(model->top, "output", answers->rows, answers->columns);
+    const Weight *answers = output_matrix(model, model->embeddings->columns);
     int yes = size_setting(b, "true_token_id", REQUIRED), no = size_setting(b, "false_token_id", 0);
     x = wanted(model, x);
     for (int i = 0, count = 1 + has_setting(b, "false_token_id"); i < count; i++)

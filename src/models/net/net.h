@@ -119,6 +119,7 @@ void scope_name(Block b, const char *name, char scoped[MAX_NAME]); // Puts the l
 bool has_weight(Block b, const char *name);
 int64_t stored_rows(Block b, const char *name); // 0 where it is missing.
 void ignore_weight(Block b, const char *name);  // It may be stored, and is rightly left over.
+void mark_used(Block b, const Tensor *tensor);
 const Weight *bind_matrix(Block b, const char *name, int64_t rows, int64_t columns);
 const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t count); // As a matrix of their own.
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length);
@@ -132,8 +133,8 @@ float stored_scalar(Block b, const char *name, const char *suffix);
 NamedTensor find_member(Block b, const char *name, int member, const char *suffix);
 Weight *bind_matrices(Block b, const NamedTensor *found, int count, int64_t rows, int64_t columns);
 
-// A vector of the model's own making, whose `length` values lie in net_allocate's memory.
-const Weight *float_vector(Block b, const char *name, const float *values, int length);
+// A weight of the model's own making, whose values lie in net_allocate's memory. A vector is one row.
+const Weight *float_matrix(Block b, const char *name, const float *values, int rows, int columns);
 
 // Nodes
 

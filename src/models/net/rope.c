@@ -216,9 +216,9 @@ static int rotated_width(Block b) {
 static void read_scaling(Block b, Scaling *scaling) {
     for (int i = 0; i < scaling->pair_count; i++)
         scaling->divisors[i] = 1;
-    scaling->base = positive_setting(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base",
-                                     b.assumed.rope_base ? b.assumed.rope_base : 10000);
-    state_real(b, b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base", scaling->base);
+    const char *key = b.rope == ROPE_SLIDING ? "rope.freq_base_swa" : "rope.freq_base";
+    scaling->base = positive_setting(b, key, b.assumed.rope_base ? b.assumed.rope_base : 10000);
+    state_real(b, key, scaling->base);
     if (b.rope == ROPE_SLIDING) {
         Text kind = text_setting(b, "rope.scaling.type_swa", "default");
         if (!text_is(kind, "default"))

@@ -17,12 +17,11 @@ Value rwkv_logits(Net *net, Value x) {
 Value previous_token(Block b, Value x) {
     int width = width_of(b, x);
     float *values = net_allocate(b.net, 2 * (size_t)width, sizeof *values);
-    Weight *taps = net_allocate(b.net, 1, sizeof *taps);
-    if (!values || !taps)
+    if (!values)
         return NO_VALUE;
     for (int i = 0; i < width; i++)
         values[2 * i] = 1;
-    *taps = (Weight){"token_shift", format_find(FORMAT_F32), width, 2, .data = (const uint8_t *)values};
+    const Weight *taps = float_matrix(b, "token_shift", values, width, 2);
     return emit(b, (Node){.op = OP_CONVOLVE, .inputs = {x}, .convolve = {.taps = taps}});
 }
 

@@ -103,7 +103,7 @@ static Weight *add_matrix_scales(Block b, Weight *weight, int count) {
     if (!scales->format || format_is_quantised(scales->format) ||
         !try_blocks(weight, scales, count, weight->rows, weight->columns))
         refuse(b, "%s: expected %d float%s", name, count, count == 1 ? "" : "s");
-    b.net->used[scales - source->tensors] = true;
+    mark_used(b, scales);
     return net_failed(b.net) ? NULL : weight;
 }
 

@@ -57,7 +57,7 @@ static const uint8_t *bind_bytes(Block b, const NamedTensor *found, const int64_
                found->name, shape[0], shape[1], shape[2]);
     if (!tensor || net_failed(b.net))
         return NULL;
-    b.net->used[tensor - b.net->settings.source->tensors] = true;
+    mark_used(b, tensor);
     return tensor->data;
 }
 

@@ -185,7 +185,7 @@ const Weight *note_weight(Block b, const char *name, const char *suffix, const W
 
 void note_floats(Block b, const char *name, const float *values, int count) {
     if (transcribes(b))
-        note_weight(b, name, "", float_vector(b, "", keep_floats(b, values, count), count));
+        note_weight(b, name, "", float_matrix(b, "", keep_floats(b, values, count), 1, count));
 }
 
 void rename_noted(Block b, const char *name, const char *other) {

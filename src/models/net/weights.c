@@ -30,10 +30,14 @@ int64_t stored_rows(Block b, const char *name) {
     return tensor && tensor->rank ? tensor->shape[found.change == TRANSPOSED ? tensor->rank - 1 : 0] : 0;
 }
 
+void mark_used(Block b, const Tensor *tensor) {
+    b.net->used[tensor - b.net->settings.source->tensors] = true;
+}
+
 void ignore_weight(Block b, const char *name) {
     const Tensor *tensor = find(b, name, ".weight").tensor;
     if (tensor && !net_failed(b.net))
-        b.net->used[tensor - b.net->settings.source->tensors] = true;
+        mark_used(b, tensor);
 }
 
 // Leading dimensions of 1 do not count: GGUF drops them.
@@ -69,7 +73,7 @@ Weight *bind_any_matrices(Block b, const NamedTensor *found, int count, int64_t 
     Weight *weight = net_allocate(b.net, 1, sizeof *weight);
     if (!tensor || !weight)
         return NULL;
-    b.net->used[tensor - b.net->settings.source->tensors] = true;
+    mark_used(b, tensor);
     *weight = (Weight){.name = tensor->name.data,
                        .format = tensor->format,
                        .rows = (int)rows,
@@ -123,11 +127,11 @@ const Weight *weight_rows(Block b, const Weight *matrix, int64_t first, int64_t 
     return part;
 }
 
-const Weight *float_vector(Block b, const char *name, const float *values, int length) {
-    Weight *vector = net_allocate(b.net, 1, sizeof *vector);
-    if (vector)
-        *vector = (Weight){name, format_find(FORMAT_F32), 1, length, .data = (const uint8_t *)values};
-    return vector;
+const Weight *float_matrix(Block b, const char *name, const float *values, int rows, int columns) {
+    Weight *matrix = net_allocate(b.net, 1, sizeof *matrix);
+    if (matrix)
+        *matrix = (Weight){name, format_find(FORMAT_F32), rows, columns, .data = (const uint8_t *)values};
+    return matrix;
 }
 
 static float changed_value(Change change, float value) {
@@ -149,7 +153,7 @@ static const Weight *change_vector(Block b, const Weight *vector, Change change)
         weight_row_to_floats(&column, i, &values[i]);
         values[i] = changed_value(change, values[i]);
     }
-    return float_vector(b, vector->name, values, vector->columns);
+    return float_matrix(b, vector->name, values, 1, vector->columns);
 }
 
 const Weight *bind_vector(Block b, const char *name, const char *suffix, int64_t length) {
