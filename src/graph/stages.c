@@ -59,7 +59,8 @@ size_t stage_weight_bytes(const Graph *graph, Value from, Value to) {
     return bytes;
 }
 
-Value stages_last_cut(const Graph *graph, Error *error) {
+// The cut after which only wanted rows are computed: the last norm and the output matrix. NO_VALUE after a failure.
+static Value find_last_cut(const Graph *graph, Error *error) {
     Value cut = NO_VALUE;
     for (Value value = 1; value <= graph_size(graph); value++) {
         const Node *node = graph_node(graph, value);
@@ -101,7 +102,7 @@ static Value best_cut(const Cut *cuts, Value first, Value last, double target, d
 }
 
 bool stages_choose(const Graph *graph, int layer_count, const double *shares, int count, Value *cuts, Error *error) {
-    Value last = stages_last_cut(graph, error), *users = last ? find_last_users(graph, error) : NULL;
+    Value last = find_last_cut(graph, error), *users = last ? find_last_users(graph, error) : NULL;
     Cut *surveyed = users ? calloc(last + 1, sizeof *surveyed) : NULL;
     if (!surveyed) {
         free(users);

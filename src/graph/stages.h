@@ -4,11 +4,8 @@
 
 #include "graph/graph.h"
 
-// The cut after which only wanted rows are computed: the last norm and the output matrix. NO_VALUE after a failure.
-Value stages_last_cut(const Graph *graph, Error *error);
-
-// Ends `count` stages, whose weights are in the proportion of `shares`, where few values cross. The last ends at
-// stages_last_cut, and the first shares its machine with what follows that. A stage may be empty.
+// Ends `count` stages, whose weights are in the proportion of `shares`, where few values cross. The last ends
+// before the last norm and the output matrix, with which the first shares its machine. A stage may be empty.
 bool stages_choose(const Graph *graph, int layer_count, const double *shares, int count, Value *cuts, Error *error);
 
 // Makes the empty graph `stage` compute what lies after cut `from`, up to `to`. It takes the crossing values as

@@ -24,5 +24,5 @@ int32_t sampler_choose(Sampler *sampler, const float *logits);
 // logit to make it a log probability. It forgets the latest choice.
 double sampler_rank(Sampler *sampler, const float *logits, int32_t *top, int count);
 
-// The chance that the latest choice gave this token.
+// The chance that the latest choice gave this token, for tests to compare with other samplers.
 double sampler_probability(const Sampler *sampler, int32_t token);
