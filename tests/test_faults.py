@@ -274,7 +274,7 @@ def test_images(sweep, inlay, out, tmp_path, name):
     spec["pre_tokenizer"]["use_regex"] = True  # GGUF has a name only for that.
     (folder / "tokenizer.json").write_text(json.dumps(spec))
     if EXHAUSTIVE:
-        sweep(*loaded(folder), "convert", out / "a.gguf", {"type": "F16"})
+        sweep(*loaded(folder), *("convert", out / "a.gguf", {"type": "F16", "force": True}) * 2)
     inlay("convert", folder, tmp_path / "model.gguf", "--type", "F32")
     sweep(*loaded(tmp_path / "model.gguf"), "capabilities", "describe", "reply", showing(kinds[0]))
 
@@ -284,7 +284,7 @@ def test_converting(sweep, actor, out, tmp_path):
     sweep(*loaded(actor.folder), "convert", out / "a.gguf", calibrated)
     folder = embedders.add_modules(embedders.save(tmp_path / "embedder", "bert"), embedders.pooling("cls_token"))
     embedders.write_json(folder / "config_sentence_transformers.json", {"prompts": {"query": "a: " * 20}})
-    sweep(*loaded(folder), "convert", out / "a.gguf", {"type": "F16"})
+    sweep(*loaded(folder), *("convert", out / "a.gguf", {"type": "F16", "force": True}) * 2)
 
 
 def test_perplexity(sweep, actor):

@@ -34,17 +34,24 @@ static bool may_belong(const Source *source, Text name) {
            text_starts_with(name, text_slice(own, 0, own.length - strlen("00001-of-00002.gguf")));
 }
 
-static bool is_input(const Source *source, const struct stat *file, Arena *arena) {
+static bool spares_model(const Source *source, const char *output, const struct stat *file, Arena *arena,
+                         Error *error) {
     const char *path = source->path;
     const char *folder =
         source->folder ? source->folder : arena_print(arena, "%.*s.", (int)(path_last_part(path) - path), path);
-    DIR *entries = folder ? opendir(folder) : NULL;
+    if (!folder)
+        return fail_memory(error);
     bool found = leads_to(AT_FDCWD, path, file);
-    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));)
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && !found && (errno = 0, entry = readdir(entries));)
         found = may_belong(source, text_of(entry->d_name)) && leads_to(dirfd(entries), entry->d_name, file);
+    int cause = errno;
     if (entries)
         closedir(entries);
-    return found;
+    if (found)
+        return fail(error, "%s is a file of the model itself: choose another name", output);
+    return !cause ||
+           fail(error, "cannot tell whether %s is a file of the model: %s: %s", output, folder, strerror(cause));
 }
 
 bool destination_open(Destination *destination, const char *path, bool replaces, const Source *source, Arena *arena,
@@ -55,8 +62,8 @@ bool destination_open(Destination *destination, const char *path, bool replaces,
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return fail(error, "%s is not a regular file", path);
-    if (exists && is_input(source, &old, arena))
-        return fail(error, "%s is a file of the model itself: choose another name", path);
+    if (exists && !spares_model(source, path, &old, arena, error))
+        return false;
     if (!replaces && lstat(path, &old) == 0)
         return fail_exists(destination, error);
     const char *partial = arena_print(arena, "%s.%d-%u.partial", path, (int)getpid(), serial++);
