@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from locations import INLAY
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Before the packages are imported.
 openvino: Any = importlib.import_module("openvino")
 genai: Any = importlib.import_module("openvino_genai")
 
-INLAY = Path(os.environ.get("INLAY_BUILD", Path(__file__).parents[1] / "build")) / "inlay"
 PHASES = ("prompt", "generate")
 FLOOR = 0.9
 

@@ -27,7 +27,6 @@ static uint8_t *put_half(uint8_t *out, uint16_t half) {
 }
 
 static void pack_small(const Format *format, const Unpacked *in, int block, uint8_t *out) {
-    enum { F16_SIGN = 0x8000 };
     const uint8_t *codes = in->codes + 32 * block;
     out = put_half(out, in->scales[block]);
     if (format->has_min)

@@ -6,8 +6,9 @@
 //     Q5_1  scale  offset  fifth_bits[4]   nibbles[16]
 //     Q8_0  scale                          int8[32]
 #include "quant/families.h"
+#include "tensor/half.h"
 
-enum { LENGTH = 32, F16_SIGN = 0x8000 };
+enum { LENGTH = 32 };
 
 // Bit i of `bits` becomes bit 4 of code i, eight codes at once.
 static inline void add_fifth_bits(uint8_t bits, uint8_t *codes) {

@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { F16_SIGN = 0x8000, F16_EXPONENT = 0x7c00 };
+
 static inline uint32_t float_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);

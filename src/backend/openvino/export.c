@@ -1,4 +1,5 @@
 // A model that stands alone: its one input is token ids, and its cache is OpenVINO's variables.
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -163,7 +164,7 @@ static bool write_file(const char *path, const void *bytes, size_t size, Error *
     bool written = file && fwrite(bytes, 1, size, file) == size;
     if (file && fclose(file) == 0 && written && rename(draft, path) == 0)
         return true;
-    error_set(error, "cannot write %s: %m", path);
+    error_set(error, "cannot write %s: %s", path, strerror(errno));
     unlink(draft);
     return false;
 }

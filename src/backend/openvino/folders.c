@@ -15,5 +15,6 @@ bool make_folders(const char *path, Error *error) {
         *slash = '/';
     }
     free(start);
-    return mkdir(path, 0777) == 0 || errno == EEXIST || fail(error, "cannot make the folder %s: %m", path);
+    return mkdir(path, 0777) == 0 || errno == EEXIST ||
+           fail(error, "cannot make the folder %s: %s", path, strerror(errno));
 }

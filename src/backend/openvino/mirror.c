@@ -12,7 +12,6 @@
 enum { STEPS_BEFORE_REUSE = 4, STEPS_BEFORE_FREEING = 64 };
 enum { FIRST_ROOM = 2048 };         // In slots. Only those in use take memory.
 enum { FEWEST_SHARED_TOKENS = 16 }; // Fewer are not worth waking threads for.
-enum { F16_EXPONENT = 0x7c00 };
 
 static const Store *store_of(const Mirrors *mirrors, Value value) {
     return &graph_node(&mirrors->plan->graph, value)->store;
