@@ -169,6 +169,22 @@ def test_loose_and_missing_schemas_give_calls_too(models, name):
     assert {key for [(_, arguments)] in whole for key in arguments} >= {"either", "ratio"}
 
 
+@pytest.mark.parametrize("key", ["dc:title", "a,b", "", " a", "two\nlines"])
+def test_gemma_quotes_a_key_that_cannot_stand_bare(models, key):
+    odd = tool("f", parameters=closed(**{key: {"const": 1}}))
+    [(_, _, calls, _)] = models["gemma4"].ask(
+        tools=[odd], tool_choice="required", parallel_tool_calls=False, think=False
+    )
+    assert calls == [("f", {key: 1})]
+
+
+@pytest.mark.parametrize(("name", "key"), [("qwen-xml", "a\nb"), ("qwen-xml", "a>b"), ("glm", "a</arg_key>")])
+def test_a_key_that_tags_cannot_hold_is_refused(models, name, key):
+    request = {"messages": HELLO, "tools": [tool("f", parameters=closed(**{key: SHORT}))], "tool_choice": "required"}
+    with pytest.raises(Exception, match="cannot write a parameter named"):
+        models[name].ask(**request)
+
+
 def test_a_cancelled_reply_gives_up_the_call_that_it_held(models):
     model = models["hermes"]
     endless = tool("f", parameters=closed(text={"type": "string"}))

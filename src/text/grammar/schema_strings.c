@@ -88,6 +88,17 @@ static Rule spell_string(Compiler *compiler, const Wording *wording, Counts leng
     return is_bare ? grammar_text(grammar, text) : spell_json(compiler, constant);
 }
 
+// Whether a call's reader would find where this key ends, were it written bare.
+static bool may_stand_bare(const SchemaStyle *style, Text key) {
+    for (size_t i = 0; i < key.length; i++)
+        if ((uint8_t)key.data[i] < ' ' || (style->quote.length && strchr(i ? ":,{}" : ":,{} \"<", key.data[i])))
+            return false;
+    if (style->quote.length)
+        return key.length;
+    const char *tag = style->after_key.data, *last = memchr(tag, '>', style->after_key.length);
+    return !memmem(key.data, key.length, tag, last ? (size_t)(last + 1 - tag) : style->after_key.length);
+}
+
 Rule compile_string(Compiler *compiler, const Subject *subject, const Buffer *excluded) {
     Wording wording = {.subject = subject};
     Counts length = gather_counts(subject->terms, "minLength", "maxLength");
@@ -103,6 +114,13 @@ Rule compile_string(Compiler *compiler, const Subject *subject, const Buffer *ex
     Text quote = compiler->style.quote;
     bool is_key = subject->place == PLACE_KEY || subject->place == PLACE_BARE_KEY;
     bool is_bare = quote.length || subject->place == PLACE_PARAMETER || subject->place == PLACE_BARE_KEY;
+    if (is_bare && is_key && subject->constant && !may_stand_bare(&compiler->style, json_text(subject->constant))) {
+        if (!quote.length)
+            error_set(&compiler->workspace->error,
+                      "the model's format of calls cannot write a parameter named \"%.*s\"",
+                      TEXT_ARGUMENTS(json_text(subject->constant)));
+        is_key = false; // It is quoted as a value is.
+    }
     if (is_bare && !is_key)
         demand(compiler, &wording, compiler->bare_text, true);
     else if (is_bare && !subject->is_constant)
